@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,15 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    """Marks a test with each server that it names, as a fixture or as a parameter."""
+    names = " ".join([*item.fixturenames, item.name.partition("[")[2]])
+    if "postgres" in names:
+        item.add_marker("postgres_server")
+    if re.search("mariadb|mysql|binlog", names):
+        item.add_marker("mysql_server")
 
 
 @pytest.hookimpl(wrapper=True)

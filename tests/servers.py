@@ -3,6 +3,9 @@
 List "tests.servers" in `pytest_plugins`, or import the fixtures that a test asks for: `postgres`,
 `mariadb` and `sqlite` are empty databases, and `chinook_postgres`, `chinook_mariadb` and
 `chinook_sqlite` hold the Chinook shop. A server starts on first use, once for each process.
+
+BEAM_XFORM_POSTGRES_BIN names the folder of another PostgreSQL's programs. BEAM_XFORM_MYSQL_BIN
+names that of a MySQL, which then takes MariaDB's place in every fixture.
 """
 
 import atexit
@@ -26,6 +29,8 @@ import pytest
 USER = "tester"
 PASSWORD = "canary pass'wörd@1"
 PASSWORD_VARIABLE = "BEAM_XFORM_TEST_PASSWORD"
+POSTGRES_BIN = os.environ.get("BEAM_XFORM_POSTGRES_BIN")
+MYSQL_BIN = os.environ.get("BEAM_XFORM_MYSQL_BIN")
 
 
 class _Database:
@@ -164,7 +169,10 @@ class _Installation:
                 time.sleep(0.1)
 
 
-def _program(name, folders):
+def _program(name, chosen, folders=()):
+    """A folder that was chosen has no fallback, or the tests would pass on the wrong server."""
+    if chosen:
+        return Path(chosen, name).absolute()
     path = os.pathsep.join([*folders, os.environ.get("PATH", "")])
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
@@ -174,7 +182,7 @@ def postgres_server():
     for driver in ("psycopg2", "adbc_driver_postgresql"):
         pytest.importorskip(driver, reason="the postgres extra is not installed")
     folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
-    initdb, postgres = _program("initdb", folders), _program("postgres", folders)
+    initdb, postgres = (_program(name, POSTGRES_BIN, folders) for name in ("initdb", "postgres"))
     at = _Installation()
     at.prepare(
         *(initdb, "data", f"--username={USER}", f"--pwfile={at.file('password', PASSWORD)}"),
@@ -191,21 +199,27 @@ def postgres_server():
 @functools.cache
 def mariadb_server():
     pytest.importorskip("pymysql", reason="the mysql extra is not installed")
-    install, mariadbd = (
-        _program(name, ["/usr/sbin"]) for name in ("mariadb-install-db", "mariadbd")
-    )
+    server = _program("mysqld" if MYSQL_BIN else "mariadbd", MYSQL_BIN, ["/usr/sbin"])
     at = _Installation()
-    common = ["--no-defaults", f"--datadir={at.folder}/data", "--innodb-log-file-size=8M"]
-    at.prepare(install, *common, "--skip-test-db", "--skip-name-resolve")
-    literal = PASSWORD.replace("'", "''")
-    grant = f"GRANT ALL ON *.* TO {USER}@'127.0.0.1' IDENTIFIED BY '{literal}' WITH GRANT OPTION;\n"
+    common = ["--no-defaults", f"--datadir={at.folder}/data", "--skip-name-resolve"]
+    if MYSQL_BIN:
+        common += ["--innodb-redo-log-capacity=8M", "--mysqlx=OFF"]
+        at.prepare(server, *common, "--initialize-insecure")
+    else:
+        common += ["--innodb-log-file-size=8M"]
+        at.prepare(_program("mariadb-install-db", None), *common, "--skip-test-db")
+    user, literal = f"{USER}@'127.0.0.1'", PASSWORD.replace("'", "''")
+    grant = (
+        f"SET NAMES utf8mb4;\nCREATE USER {user} IDENTIFIED BY '{literal}';\n"
+        f"GRANT ALL ON *.* TO {user} WITH GRANT OPTION;\n"
+    )
     return at.serve(
         MariaDb(at.port),
         signal.SIGKILL,
-        *(mariadbd, *common, "--bind-address=127.0.0.1", f"--port={at.port}"),
+        *(server, *common, "--bind-address=127.0.0.1", f"--port={at.port}"),
         *(f"--socket={at.folder}/socket", f"--init-file={at.file('init.sql', grant)}"),
-        *("--skip-name-resolve", "--character-set-server=utf8mb4"),
-        *("--innodb-flush-log-at-trx-commit=0", "--log-bin=binlog", "--binlog-format=ROW"),
+        *("--character-set-server=utf8mb4", "--log-bin=binlog", "--binlog-format=ROW"),
+        *("--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"),
     )
 
 

@@ -9,14 +9,15 @@ from beam_xform.connectors.databases import database
 from beam_xform.errors import RunError
 from tests import servers
 from tests.changes import test_random
-from tests.changes.binlogs import MYSQLD, binlog  # noqa: F401 (fixture)
+from tests.changes.binlogs import binlog  # noqa: F401 (fixture)
 from tests.changes.engines import Engine
 from tests.changes.logs import UNCHANGED, Tail
 from tests.connectors.databases.jobs import CANARY, job
+from tests.servers import MYSQL_BIN
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v varchar(40)); CREATE TABLE other (id int, v text)"
 ROW = f"INSERT INTO t (id, v) VALUES (1, '{CANARY}')"
-RESET = "RESET BINARY LOGS AND GTIDS" if MYSQLD else "RESET MASTER"
+RESET = "RESET BINARY LOGS AND GTIDS" if MYSQL_BIN else "RESET MASTER"
 
 
 @pytest.fixture
@@ -135,7 +136,7 @@ def test_generated_columns_and_partitions(project, binlog):  # noqa: F811
         ),
         (
             f"SET binlog_transaction_compression = ON; {ROW}"
-            if MYSQLD
+            if MYSQL_BIN
             else "SET GLOBAL log_bin_compress = ON; INSERT INTO other VALUES (1, REPEAT('x', 999));"
             " SET GLOBAL log_bin_compress = OFF",
             "compressed",
@@ -191,7 +192,7 @@ def test_validate_names_the_grants_and_they_suffice(project, source):
     settings = source.settings | {"url": source.url.replace(servers.USER, name)}
     project.job(source=settings, mode="changes", tables=["t"])
     grants = ["REPLICATION CLIENT ON *.*", "REPLICATION SLAVE ON *.*"]
-    for grant in grants + [f"LOCK TABLES ON {source.name}.*"] * bool(MYSQLD):
+    for grant in grants + [f"LOCK TABLES ON {source.name}.*"] * bool(MYSQL_BIN):
         assert f"GRANT {grant}." in messages(project)
         source.execute(f"GRANT {grant} TO {user}")
     tail = Tail(project)

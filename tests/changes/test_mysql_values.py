@@ -5,9 +5,10 @@ import random
 import pytest
 
 from beam_xform.connectors.changes.mysql.binary_json import json_text
-from tests.changes.binlogs import MYSQLD, binlog  # noqa: F401 (fixture)
+from tests.changes.binlogs import binlog  # noqa: F401 (fixture)
 from tests.changes.logs import Tail
 from tests.connectors.databases.jobs import job
+from tests.servers import MYSQL_BIN
 from tests.support import pseudonym
 
 ID = "123e4567-e89b-12d3-a456-426614174000"
@@ -22,7 +23,7 @@ JSON = [
         "'null'",
         "'\"\"'",
         "'7'",
-        *["JSON_ARRAY(x'00ff', CAST(REPEAT('x', 99) AS BINARY))"] * bool(MYSQLD),
+        *["JSON_ARRAY(x'00ff', CAST(REPEAT('x', 99) AS BINARY))"] * bool(MYSQL_BIN),
     ),
 ]
 
@@ -99,7 +100,7 @@ ONLY_IN_MARIADB = {
 
 
 def test_each_type_is_as_in_the_snapshot(project, binlog):  # noqa: F811
-    cases = CASES | ({} if MYSQLD else ONLY_IN_MARIADB)
+    cases = CASES | ({} if MYSQL_BIN else ONLY_IN_MARIADB)
     names = {f"c{number}": kind for number, kind in enumerate(cases)}
     rows = [
         ", ".join(str(values[at]) if at < len(values) else "NULL" for values in cases.values())
@@ -128,7 +129,7 @@ def test_pseudonyms_are_those_of_the_snapshot(project, binlog, sqlite):  # noqa:
         "binary(3)": ("'a'", "a\0\0"),
         "date": ("'2024-01-31'", "2024-01-31"),
         "enum('a', 'b')": ("'b'", "b"),
-        "char(36)" if MYSQLD else "uuid": (f"'{ID}'", ID),
+        "char(36)" if MYSQL_BIN else "uuid": (f"'{ID}'", ID),
     }
     columns = ", ".join(f"c{number} {kind}" for number, kind in enumerate(cases))
     values = ", ".join(str(literal) for literal, _ in cases.values())
