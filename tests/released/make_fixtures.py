@@ -6,14 +6,26 @@ part. The tests need none of this.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import beam_xform
-from tests.released import FIXTURES, ONE_WORKER, job_files, pseudonyms, surface
+from tests import servers
+from tests.released import (
+    FIXTURES,
+    ONE_WORKER,
+    editor,
+    job_files,
+    positions,
+    pseudonyms,
+    shop,
+    surface,
+)
 from tests.support import KEY, ROOT, Project
 
 RELEASE = "5093238"
@@ -47,9 +59,89 @@ def pin_pseudonyms(project):
     save("pseudonyms", {method: values for (method, _), values in made.items()})
 
 
+def pin_editor(project):
+    save("editor", editor.visit(project))
+
+
+def pin_events_to_sqlite(project):
+    pin_events_to_database(project, "events-to-sqlite", servers.Sqlite(project.folder / "copy.db"))
+
+
+def pin_events_to_postgres(project):
+    pin_events_to_database(project, "events-to-postgres", servers.postgres_server().another())
+
+
+def pin_events_to_database(project, name, target):
+    follow_events(project, target.settings)
+    save_dump(name, target)
+    shop.write_later_events(project)
+    save_next_run(name, project)
+
+
+def pin_events_to_files(project):
+    follow_events(project, shop.CHANGE_LOG)
+    save_folder("replicas/events-to-files", project)
+    shop.write_later_events(project)
+    save_next_run("events-to-files", project)
+    save("replicas/log", {table: project.text(table) for table in shop.DIRECTIVES})
+
+
+def pin_postgres_to_sqlite(project):
+    source, target = servers.postgres_server().another(), servers.Sqlite(project.folder / "copy.db")
+    source.execute(shop.FIRST_ROWS + positions.WHOLE_ROWS_IN_POSTGRES)
+    pin_database_to_sqlite(project, "postgres-to-sqlite", source, target, positions.in_postgres)
+    assert list(positions.slots(source)) == [positions.slot_name(source, target)]
+
+
+def pin_mysql_to_sqlite(project):
+    source, target = servers.mariadb_server().another(), servers.Sqlite(project.folder / "copy.db")
+    source.execute(f"{positions.WHOLE_ROWS_IN_MYSQL}; {shop.FIRST_ROWS}")
+    pin_database_to_sqlite(project, "mysql-to-sqlite", source, target, positions.in_mysql)
+
+
+def pin_database_to_sqlite(project, name, source, target, moved):
+    shop.job(project, source.settings, target.settings).run(ONE_WORKER)
+    source.execute(shop.EARLIER_CHANGES)
+    position = project.run(ONE_WORKER)["changes"]["position"]
+    assert moved(position, source) == position
+    save_dump(name, target)
+    source.execute(shop.LATER_CHANGES)
+    save_next_run(name, project, without=["position"])
+
+
+def follow_events(project, target):
+    shop.write_first_events(project)
+    shop.job(project, shop.DEBEZIUM, target, shop.EVENT_TABLES).run(ONE_WORKER)
+    shop.write_earlier_events(project)
+    project.run(ONE_WORKER)
+
+
+def save_next_run(name, project, without=()):
+    """Keeps the part of its report that depends on neither the time nor the machine."""
+    report = project.run(ONE_WORKER)
+    for key in ("runId", "finishedAt", "jobDigest"):
+        del report[key]
+    for key in ("asOf", *without):
+        del report["changes"][key]
+    save(f"replicas/{name}.next", report)
+
+
+def save_dump(name, database):
+    if isinstance(database, servers.Sqlite):
+        with closing(database.connect()) as connection:
+            lines = list(connection.iterdump())
+    else:
+        command = ["pg_dump", "--inserts", "--no-owner", database.url]
+        environment = os.environ | {"PGPASSWORD": servers.PASSWORD}
+        dump = subprocess.check_output(command, env=environment, text=True)
+        # Comments, settings and psql's own commands differ between versions of the server.
+        lines = [line for line in dump.splitlines() if not re.match(r"$|--|SET |\\", line)]
+    Project(FIXTURES).write(f"replicas/{name}.sql", "".join(f"{line}\n" for line in lines))
+
+
 def save(name, content):
     text = json.dumps(content, indent=1, ensure_ascii=False)
-    (FIXTURES / f"{name}.json").write_text(f"{text}\n", "utf-8")
+    Project(FIXTURES).write(f"{name}.json", f"{text}\n")
 
 
 def save_folder(name, project):
@@ -65,6 +157,12 @@ PARTS = {
     "job-files": pin_job_files,
     "report": pin_report,
     "pseudonyms": pin_pseudonyms,
+    "editor": pin_editor,
+    "events-to-sqlite": pin_events_to_sqlite,
+    "events-to-postgres": pin_events_to_postgres,
+    "events-to-files": pin_events_to_files,
+    "postgres-to-sqlite": pin_postgres_to_sqlite,
+    "mysql-to-sqlite": pin_mysql_to_sqlite,
 }
 
 
