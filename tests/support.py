@@ -91,25 +91,33 @@ class Project:
 
     def run(self, *flags):
         """Runs the job, which must succeed, and gives its report."""
-        result = self.cli("run", "--json", *flags)
-        assert result.exit_code == 0, result.output
-        return json.loads(result.stdout)
+        return json.loads(self.succeeds("run", "--json", *flags).stdout)
 
-    def failure(self, status, *flags):
-        """Runs the job, which must fail with that status, and gives the message."""
-        result = self.cli("run", *flags)
+    def succeeds(self, command, *flags):
+        """Runs a command, which must succeed, and gives its result."""
+        result = self.cli(command, *flags)
+        assert result.exit_code == 0, result.output
+        return result
+
+    def failure(self, status, *flags, command="run"):
+        """Runs a command, which must fail with that status, and gives the message."""
+        result = self.cli(command, *flags)
         assert result.exit_code == status, result.output
         assert "withheld" not in result.stderr
         return result.stderr
 
     def previewed(self, *flags):
         """The first table's rows after its directives, without the cost of a pipeline."""
-        result = self.cli("preview", "--json", "--rows", 10_000, *flags)
-        assert result.exit_code == 0, result.output
+        result = self.succeeds("preview", "--json", "--rows", 10_000, *flags)
         return json.loads(result.stdout)["tables"][0]["after"]
 
     def findings(self, command="validate", *flags):
-        return json.loads(self.cli(command, "--json", *flags).stdout)["findings"]
+        """The command must fail if, and only if, it finds something that counts as an error."""
+        result = self.cli(command, "--json", *flags)
+        findings = json.loads(result.stdout)["findings"]
+        fails = any(f["severity"] == "error" or "--strict" in flags for f in findings)
+        assert bool(result.exit_code) == fails, result.output
+        return findings
 
     def codes(self, command="validate", *flags):
         return [finding["code"] for finding in self.findings(command, *flags)]

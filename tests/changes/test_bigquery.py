@@ -174,7 +174,10 @@ def test_a_transaction_that_another_job_cancels_is_tried_again(passes, monkeypat
     """The emulator cancels none, so this raises what BigQuery does."""
     from google.api_core.exceptions import BadRequest
 
+    cancelled = []
+
     def cancel():
+        cancelled.append(True)
         raise BadRequest(f"Transaction is aborted due to concurrent update against table {RUNS}")
 
     target = passes()
@@ -182,6 +185,7 @@ def test_a_transaction_that_another_job_cancels_is_tried_again(passes, monkeypat
     apply = target.staged()
     intercept(monkeypatch, "query", cancel, after=1)
     assert apply() == target.target.report()
+    assert cancelled
 
 
 @pytest.mark.parametrize("soft_deletes", [False, True])

@@ -140,4 +140,6 @@ def test_a_file_that_is_cut_short(project, cut):
 
 def test_a_change_without_sort_keys_is_refused(project):
     write(project, "a.avro", {"id": "long"}, ("INSERT", [], [1]))
-    assert "event 1 has no sort_keys" in job(project).cli("validate").output
+    result = job(project).cli("validate")
+    assert result.exit_code == 1
+    assert "event 1 has no sort_keys" in result.output

@@ -181,7 +181,7 @@ def test_the_example_of_the_docs(project, postgres):
     project.run()
     header, *rows = expected.splitlines()
     assert [line for line in project.text().splitlines() if line != header] == rows
-    assert "after its snapshot" in project.cli("verify").stderr
+    assert "after its snapshot" in project.failure(1, command="verify")
     assert job(project, postgres, "mask ssn right * 4", format="csv", delimiter=";").codes() == [
         "job-changed"
     ]

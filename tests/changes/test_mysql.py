@@ -35,6 +35,7 @@ def messages(project):
     return " ".join(finding["message"] for finding in project.findings())
 
 
+@pytest.mark.usefixtures("binlog")
 def test_random_transactions_and_kills(request, project, sqlite):
     engine = Engine("binlog")
     test_random.test_the_target_ends_equal_to_a_fresh_snapshot(request, project, engine, sqlite)

@@ -1,6 +1,9 @@
-"""Every type has the same value in the log as in the snapshot, which the server itself spells."""
+"""Every type has the same value in the log as in the snapshot, and as the driver reads."""
 
 import random
+import uuid
+from datetime import UTC, datetime, time
+from functools import partial
 
 import pytest
 
@@ -99,6 +102,26 @@ ONLY_IN_MARIADB = {
 }
 
 
+def by_the_driver(database, name, kind):
+    """A column as PyMySQL reads it, with the few types that the manual maps otherwise converted."""
+    selected, convert = name, lambda value: value
+    if "as text" in kind:
+        selected = f"CAST({name} AS CHAR)"
+    elif kind.startswith("bit"):
+        convert = int.from_bytes
+    elif kind.startswith("float"):  # The server would round it to six digits.
+        selected = f"CAST({name} AS DOUBLE)"
+    elif kind.startswith("timestamp"):
+        selected = f"CONVERT_TZ({name}, @@time_zone, '+00:00')"
+        convert = partial(datetime.replace, tzinfo=UTC)
+    elif kind.startswith("time"):
+        selected, convert = f"CAST({name} AS CHAR)", time.fromisoformat
+    elif kind == "uuid":
+        convert = uuid.UUID
+    values = database.rows(f"SELECT {selected} FROM t")
+    return [None if value is None else convert(value) for (value,) in values]
+
+
 def test_each_type_is_as_in_the_snapshot(project, binlog):  # noqa: F811
     cases = CASES | ({} if MYSQL_BIN else ONLY_IN_MARIADB)
     names = {f"c{number}": kind for number, kind in enumerate(cases)}
@@ -118,6 +141,7 @@ def test_each_type_is_as_in_the_snapshot(project, binlog):  # noqa: F811
     for name, kind in names.items():
         assert logged[name].to_pylist() == snapshot.batch[name].to_pylist(), kind
         assert logged[name].null_count == len(rows) - len(cases[kind]), kind
+        assert logged[name].to_pylist() == by_the_driver(binlog, name, kind), kind
 
 
 def test_pseudonyms_are_those_of_the_snapshot(project, binlog, sqlite):  # noqa: F811

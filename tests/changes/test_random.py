@@ -5,8 +5,10 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 
@@ -117,6 +119,37 @@ def content(database):
     return {table: sorted(database.rows(f"SELECT * FROM {table}"), key=str) for table in DIRECTIVES}
 
 
+def by_hand(source):
+    """What DIRECTIVES make of the source's rows, in plain Python."""
+    people, orders, events = (source.rows(f"SELECT * FROM {table}") for table in DIRECTIVES)
+    return {
+        "people": Counter(
+            (
+                pseudonym(email),
+                badge,
+                "OH" if state == "Ohio" else "??",
+                notes and pseudonym(notes),
+                notes and pseudonym(notes[:20]),
+            )
+            for email, badge, state, notes in people
+        ),
+        "orders": Counter(
+            (shop, pseudonym(str(number)), status, amount, card[-2:].rjust(len(card), "*"))
+            for shop, number, status, amount, card in orders
+            if status in ("open", "paid")
+        ),
+        "events": Counter((key, pseudonym(day.isoformat())) for key, day in events),
+    }
+
+
+def counted(rows):
+    """SQLite keeps an amount as a float."""
+    return Counter(
+        tuple(Decimal(str(cell)) if isinstance(cell, float) else cell for cell in row)
+        for row in rows
+    )
+
+
 @pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.fixture)
 def test_the_target_ends_equal_to_a_fresh_snapshot(request, project, engine, target):
     source, seed = request.getfixturevalue(engine.fixture), f"{engine.fixture} {type(target)}"
@@ -151,6 +184,9 @@ def test_the_target_ends_equal_to_a_fresh_snapshot(request, project, engine, tar
     last = project.cli("run")
     assert last.exit_code == 0, last.output
 
+    expected = by_hand(source)
+    assert expected["people"] and expected["orders"]
+    assert {table: counted(rows) for table, rows in content(target).items()} == expected
     write_job(project, source, fresh := target.another(), "snapshot")
     project.run()
     assert content(target) == content(fresh)

@@ -1,13 +1,14 @@
 """What each kind of change in PostgreSQL does to the target."""
 
 import hashlib
+import hmac
 
 import pytest
 
 from beam_xform.connectors.databases import database
 from tests.changes.jobs import LARGE
 from tests.connectors.databases.jobs import CANARY, assert_verifies
-from tests.support import pseudonym
+from tests.support import KEY, pseudonym
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
 LARGE_TEXT = "".join(hashlib.md5(str(n).encode()).hexdigest() for n in range(1, 401))
@@ -158,7 +159,11 @@ def test_the_log_and_the_snapshot_give_the_same_values_and_pseudonyms(each_repli
     first, second = each_replica.after(f"{insert}; {insert}; DELETE FROM t WHERE ctid = '(0,2)'")
     assert first[1:] == second[1:]
     texts = ["Zoë", "ab", "1.1", "100.5", "-42", "2024-01-31"]
-    assert first[1:7] == tuple(map(pseudonym, texts))
+    texts += ["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"]
+    assert first[1:8] == tuple(map(pseudonym, texts))
+    assert first[8] == hmac.new(KEY.encode(), b"\x00\xff\\x", "sha256").hexdigest()
+    assert first[9:11] == (pseudonym("10.0.0.1"), pseudonym("P1DT2H"))
+    assert first[12:14] == (True, 0.1 + 0.2)
     assert_verifies(each_replica.project)
 
 

@@ -39,7 +39,7 @@ def test_nothing_is_confirmed_before_the_commit_or_applied_twice_after_it(replic
         "CREATE TRIGGER no BEFORE INSERT ON t BEGIN SELECT raise(ABORT, 'no'); END"
     )
     replica.source.execute("INSERT INTO t VALUES (2, 'b')")
-    replica.project.failure(1)
+    assert "SQLite" in replica.project.failure(1)
     assert replica.slots()[0][1] == position(first)
 
     replica.target.execute("DROP TRIGGER no")
@@ -175,7 +175,7 @@ def test_a_table_that_is_gone_from_the_target_is_noticed(each_replica):
 
 def test_a_failed_snapshot_leaves_no_slot(replica):
     replica.source.execute(f"{TABLE}, (2, 'a'); ALTER TABLE t REPLICA IDENTITY FULL")
-    replica.job(tables=[{"table": "t", "primaryKey": ["v"]}]).failure(1)
+    assert 'the same ("v")' in replica.job(tables=[{"table": "t", "primaryKey": ["v"]}]).failure(1)
     assert replica.slots() == replica.source.rows("TABLE pg_publication") == []
 
 

@@ -82,7 +82,7 @@ def test_the_report(project):
 
 
 def test_preview_marks_changes_and_writes_nothing(project):
-    lines = [line.split() for line in project.cli("preview").stdout.splitlines()]
+    lines = [line.split() for line in project.succeeds("preview").stdout.splitlines()]
     assert ["*", "SSN", "→", "tax_id", "123-45-6789", "#########89"] in lines
     assert ["name", "Ken\\x1b[2J", "Ken\\x1b[2J"] in lines
     assert len(project.previewed("--rows", 1, "--table", "CUSTOMERS")) == 1
@@ -107,13 +107,16 @@ def test_a_local_run_uses_no_network(project):
 
 def test_progress_on_a_terminal(project):
     screen, terminal = pty.openpty()
-    project.spawn("run", stderr=terminal, env=os.environ | {"TERM": "xterm"}).communicate()
+    run = project.spawn("run", stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    run.communicate()
+    assert run.returncode == 0
     assert b"Replicating" in os.read(screen, 1 << 16)
 
 
 def test_help_does_not_wait_for_beam():
     result = subprocess.run(
-        [COMMAND[0], "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True
+        [COMMAND[0], "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, check=True
     )
     assert b"validate" in result.stdout
+    assert b"beam_xform.cli" in result.stderr
     assert b"apache_beam" not in result.stderr

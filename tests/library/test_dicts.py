@@ -87,6 +87,11 @@ def test_a_job_gives_the_same_rows(project):
     project.write("data/t.parquet", pa.Table.from_pylist(rows))
     project.job(*EVERY_DIRECTIVE, lookups={"states": STATES}).run()
     assert len(project.rows()) == 3
+    assert [(row["tax_id"], row["state"], row["usr"]) for row in project.rows()] == [
+        ("#########89", "TX", pseudonym("BOB")),
+        ("1", "??", pseudonym("ZOË")),
+        (None, "??", None),
+    ]
     assert by_id(transformed(rows, *EVERY_DIRECTIVE, lookups={"states": STATES})) == project.rows()
 
 

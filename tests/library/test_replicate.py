@@ -55,7 +55,7 @@ def test_an_invalid_job_is_refused_as_the_pipeline_is_built(project, job):
 def test_only_replace_overwrites_what_others_wrote(project, job):
     theirs = project.write("theirs.csv", "kept\n")
     job = Job.load(project.job_path, target=str(theirs))
-    with pytest.raises(JobError):
+    with pytest.raises(JobError, match="--replace"):
         bounded() | Replicate(job)
     assert theirs.read_text() == "kept\n"
     elements(bounded() | Replicate(job, replace=True))

@@ -37,3 +37,11 @@ def test_a_piece_that_has_been_read_is_freed_at_once(project, small_chunks, file
         assert sum(chunk.batch.num_rows for chunk in chunks) == 500
 
     assert not {type(each) for each in left_in_cycles(read) if isinstance(each, LARGE)}
+
+
+def test_the_search_finds_an_array_in_a_cycle():
+    def leave_one():
+        cycle = [pa.array([1])]
+        cycle.append(cycle)
+
+    assert any(isinstance(each, LARGE) for each in left_in_cycles(leave_one))

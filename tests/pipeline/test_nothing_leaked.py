@@ -6,6 +6,7 @@ import json
 import logging
 import tempfile
 import traceback
+from pathlib import Path
 
 import apache_beam as beam
 import fastavro
@@ -42,69 +43,107 @@ def typed(kind, **more):
     return {"columns": ["id", {"name": "secret", "type": kind, **more}]}
 
 
+# Each has a file's name and content, more keys for the job, and the run's status and gist.
+DONE, SET_ASIDE = (0, "The output is in"), (0, "1 row set aside")
+NO_SUCH_COLUMN = (2, 'There is no column "secret"')
+NOT_GZIP, NOT_AVRO = (1, "not a whole gzip file"), (1, "not a whole, sound Avro file")
 SITUATIONS = {
-    "success": ("t.csv", GOOD, {}),
-    "one file": ("t.csv", GOOD, {"target": {"url": "out/t.parquet"}}),
-    "no header": ("t.csv", f"one,{CANARY}\ntwo,{CANARY}\n", {}),
-    "no header, with numbers": ("t.csv", f"1,{CANARY}\n2,{CANARY}\n", {}),
-    "no header, all columns alike": ("t.csv", f"{CANARY},{CANARY}\n", {}),
-    "no header, columns listed": ("t.csv", f"a,{CANARY}\n", {"columns": ["id", "secret"]}),
-    "too many cells": ("t.csv", f"{GOOD}2,{CANARY},{CANARY}\n", {}),
-    "a reject": ("t.csv", f"{GOOD}2,{CANARY},{CANARY}\n", {"maxRejects": 1}),
-    "unclosed quote": ("t.csv", f'{GOOD}"2,{CANARY}\n3,{CANARY}\n', {"maxRejects": 9}),
-    "not UTF-8": ("t.csv", f"{GOOD}2,{CANARY}é\n".encode("cp1252"), {}),
-    "not ASCII": ("t.csv", f"{GOOD}2,{CANARY}é\n", {"source": {"encoding": "ascii"}}),
-    "not gzip": ("t.csv.gz", GOOD, {}),
-    "gzip cut short": ("t.csv.gz", gzip.compress(GOOD.encode())[:-9], {}),
-    "not a number": ("t.csv", GOOD, typed("long")),
-    "not a decimal": ("t.csv", GOOD, typed("decimal(9,2)") | {"maxRejects": 1}),
-    "not a date": ("t.csv", GOOD, typed("date", format="%Y%m%d")),
-    "not JSON": ("t.jsonl", LINE + LINE[:-3], {}),
-    "JSON of another type": ("t.jsonl", LINE, typed("timestamp")),
-    "CSV as JSON": ("t.jsonl", GOOD, {}),
-    "CSV as Parquet": ("t.parquet", GOOD, {}),
-    "CSV as Avro": ("t.avro", GOOD, {}),
-    "Parquet": ("t.parquet", parquet([CANARY]), {}),
-    "Parquet as CSV": ("t.csv", parquet([CANARY]), {}),
-    "Avro cut short": ("t.avro", avro("string")[:-17], {}),
-    "Avro, not a UUID": ("t.avro", avro({"type": "string", "logicalType": "uuid"}), {}),
-    "literal key": ("t.csv", GOOD, {"anonymization": {"key": CANARY}}),
-    "short key": ("t.csv", GOOD, {"anonymization": {"key": "env:SHORT"}}),
+    "success": ("t.csv", GOOD, {}, DONE),
+    "one file": ("t.csv", GOOD, {"target": {"url": "out/t.parquet"}}, DONE),
+    "no header": ("t.csv", f"one,{CANARY}\ntwo,{CANARY}\n", {}, NO_SUCH_COLUMN),
+    "no header, with numbers": ("t.csv", f"1,{CANARY}\n2,{CANARY}\n", {}, (1, "looks like data")),
+    "no header, all columns alike": ("t.csv", f"{CANARY},{CANARY}\n", {}, (1, "the same name")),
+    "no header, columns listed": (
+        "t.csv",
+        f"a,{CANARY}\n",
+        {"columns": ["id", "secret"]},
+        NO_SUCH_COLUMN,
+    ),
+    "too many cells": ("t.csv", f"{GOOD}2,{CANARY},{CANARY}\n", {}, (1, "does not have 2 cells")),
+    "a reject": ("t.csv", f"{GOOD}2,{CANARY},{CANARY}\n", {"maxRejects": 1}, SET_ASIDE),
+    "unclosed quote": (
+        "t.csv",
+        f'{GOOD}"2,{CANARY}\n3,{CANARY}\n',
+        {"maxRejects": 9},
+        (1, "a quote opens a cell and is not closed"),
+    ),
+    "not UTF-8": ("t.csv", f"{GOOD}2,{CANARY}é\n".encode("cp1252"), {}, (1, "is not UTF-8")),
+    "not ASCII": (
+        "t.csv",
+        f"{GOOD}2,{CANARY}é\n",
+        {"source": {"encoding": "ascii"}},
+        (1, "is not ascii"),
+    ),
+    "not gzip": ("t.csv.gz", GOOD, {}, NOT_GZIP),
+    "gzip cut short": ("t.csv.gz", gzip.compress(GOOD.encode())[:-9], {}, NOT_GZIP),
+    "not a number": ("t.csv", GOOD, typed("long"), (1, "cannot be read as long")),
+    "not a decimal": ("t.csv", GOOD, typed("decimal(9,2)") | {"maxRejects": 1}, SET_ASIDE),
+    "not a date": ("t.csv", GOOD, typed("date", format="%Y%m%d"), (1, "cannot be read as date")),
+    "not JSON": ("t.jsonl", LINE + LINE[:-3], {}, (1, "not one whole JSON object")),
+    "JSON of another type": ("t.jsonl", LINE, typed("timestamp"), (1, "be read as timestamp")),
+    "CSV as JSON": ("t.jsonl", GOOD, {}, (1, "is not JSON Lines")),
+    "CSV as Parquet": ("t.parquet", GOOD, {}, (1, "not a whole, sound Parquet file")),
+    "CSV as Avro": ("t.avro", GOOD, {}, NOT_AVRO),
+    "Parquet": ("t.parquet", parquet([CANARY]), {}, DONE),
+    "Parquet as CSV": ("t.csv", parquet([CANARY]), {}, NO_SUCH_COLUMN),
+    "Avro cut short": ("t.avro", avro("string")[:-17], {}, NOT_AVRO),
+    "Avro, not a UUID": ("t.avro", avro({"type": "string", "logicalType": "uuid"}), {}, NOT_AVRO),
+    "literal key": ("t.csv", GOOD, {"anonymization": {"key": CANARY}}, (2, "never the secret")),
+    "short key": ("t.csv", GOOD, {"anonymization": {"key": "env:SHORT"}}, (2, "16 bytes or more")),
 }
+
+
+def contents(paths):
+    return [
+        repr(read_rows(path) if path.suffix == ".parquet" else path.read_bytes())
+        for path in filter(Path.is_file, paths)
+    ]
 
 
 @pytest.fixture
 def search(project, monkeypatch, caplog, capfd):
-    """Runs the job in every way, and gives all that came out."""
+    """Runs the job in every way, holds it to a status and a gist, and gives all that came out."""
     monkeypatch.setenv("BEAM_XFORM_KEY", f"{CANARY}-key-of-sixteen-bytes")
     monkeypatch.setenv("SHORT", CANARY)
     monkeypatch.setattr(tempfile, "tempdir", str(project.write("out-tmp/made", "").parent))
-    monkeypatch.setattr(storage, "delete", lambda paths: None)  # Temporary files stay to be read.
     caplog.set_level(logging.DEBUG)
+    deleted = []
 
-    def everything():
+    def read_and_delete(paths, delete=storage.delete):
+        """Temporary files are searched too."""
+        deleted.extend(contents(map(Path, paths)))
+        delete(paths)
+
+    monkeypatch.setattr(storage, "delete", read_and_delete)
+
+    def everything(status, gist):
         said = [project.cli("validate").output, project.cli("validate", "--json").output]
         try:
             with beam.Pipeline(FnApiRunner()) as pipeline:
                 _ = pipeline | Replicate(Job.load(project.job_path))
         except Exception as failure:
+            assert status and gist in str(failure)
             while failure:
                 said += [repr(failure), *traceback.format_exception(failure)]
                 failure = failure.__cause__ or failure.__context__
-        said += [project.cli(command, "-vv").output for command in ("run", "verify")]
-        for path in filter(lambda path: path.is_file(), project.folder.glob("out*/**/*")):
-            said.append(repr(read_rows(path) if path.suffix == ".parquet" else path.read_bytes()))
-        return "\n".join([*said, caplog.text, *capfd.readouterr()])
+        else:
+            assert not status, "Replicate did not fail"
+        run, verify = (project.cli(command, "-vv") for command in ("run", "verify"))
+        assert (run.exit_code, verify.exit_code) == (status, status), run.output + verify.output
+        assert gist in run.output
+        said += [run.output, verify.output]
+        written = contents(project.folder.glob("out*/**/*"))
+        return "\n".join([*said, *written, *deleted, caplog.text, *capfd.readouterr()])
 
     return everything
 
 
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_the_canary_stays_in(project, search, situation):
-    name, content, keys = SITUATIONS[situation]
+    name, content, keys, outcome = SITUATIONS[situation]
     project.write(f"data/{name}", content)
     project.job(*HIDE, **keys)
-    found = search()
+    found = search(*outcome)
     assert CANARY not in found
     assert "withheld" not in found, "each of these failures has a message of its own"
 
@@ -113,7 +152,7 @@ def test_a_headerless_file_after_a_sound_one(project, search):
     project.write("data/t/1.csv", GOOD)
     project.write("data/t/2.csv", f"two,{CANARY}\n")
     project.job(*HIDE)
-    assert CANARY not in search()
+    assert CANARY not in search(1, "Is its header missing?")
 
 
 @pytest.mark.parametrize(("owner", "method"), [(Mask, "change"), (FileTarget, "stage")])
@@ -121,7 +160,7 @@ def test_a_library_that_quotes_a_value(project, search, monkeypatch, owner, meth
     project.write("data/t.csv", GOOD)
     project.job("mask secret left * 0")
     monkeypatch.setattr(owner, method, lambda *_: int(CANARY))
-    found = search()
+    found = search(1, "ValueError at")
     assert "ValueError at" in found
     assert CANARY not in found
 
@@ -129,7 +168,7 @@ def test_a_library_that_quotes_a_value(project, search, monkeypatch, owner, meth
 def test_the_search_finds_an_unprotected_canary(project, search):
     project.write("data/t.csv", GOOD)
     project.job("anonymize id")
-    assert CANARY in search()
+    assert CANARY in search(*DONE)
 
 
 def test_the_graph_holds_neither_key_nor_values(project, monkeypatch):

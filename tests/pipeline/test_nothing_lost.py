@@ -72,7 +72,7 @@ def test_killed_at_every_change_to_a_file(project):
             assert status == -signal.SIGKILL
             if (project.out / "_unfinished.json").exists():
                 seen.add("unfinished")
-                assert "no finished run" in project.cli("verify").stderr
+                assert "no finished run" in project.failure(1, command="verify")
             else:
                 seen.add(tuple(values(project)))
                 report = json.loads((project.out / "_report.json").read_text())

@@ -61,7 +61,7 @@ def test_the_slice_of_a_composite_key_is_protected_too(project):
 
 def test_needs_a_finished_run_with_this_key(project, monkeypatch):
     project.write("data/t.csv", PEOPLE)
-    assert "Run the job first" in project.job(*HIDE).cli("verify").stderr
+    assert "Run the job first" in project.job(*HIDE).failure(1, command="verify")
     project.run()
     monkeypatch.setenv("BEAM_XFORM_KEY", "another key of sixteen bytes")
-    assert "another key" in project.cli("verify").stderr
+    assert "another key" in project.failure(1, command="verify")

@@ -140,8 +140,8 @@ def test_a_path_that_is_spelt_like_a_protected_column(project, other):
 
 
 def test_a_filter_that_matches_no_row_is_remarked_on(project):
-    assert "filter-unmatched" in project.job("filter state not-in OHIO").cli("run").stderr
-    assert "filter-unmatched" not in project.job("filter state not-in Ohio").cli("run").stderr
+    assert "filter-unmatched" in project.job("filter state not-in OHIO").succeeds("run").stderr
+    assert "filter-unmatched" not in project.job("filter state not-in Ohio").succeeds("run").stderr
 
 
 def test_a_stray_file_stays_behind_unless_all_tables_are_asked_for(project):
@@ -162,7 +162,7 @@ def test_a_stray_file_stays_behind_unless_all_tables_are_asked_for(project):
 
 def test_the_mapping_of_columns(project):
     entries = ["rename id key", "anonymize key", SLICE, "drop objkey"]
-    result = project.job(*entries, columns=["objkey", "id"]).cli("validate", "--json")
+    result = project.job(*entries, columns=["objkey", "id"]).succeeds("validate", "--json")
     (table,) = json.loads(result.stdout)["tables"]
     assert [tuple(column.values()) for column in table["columns"] if column["targetName"]] == [
         ("id", "long", "key", "string"),

@@ -157,6 +157,6 @@ def test_a_secret_that_is_denied_names_the_role(project, secrets):
     shop.lay_out(project)
     with secret_manager.redirected():
         result = project.cli("run", "--key", SECRET.replace("/key/", "/other/"))
-    assert result.exit_code != 0
+    assert result.exit_code == 1
     assert "PermissionDenied" in result.stderr
     assert "roles/secretmanager.secretAccessor" in result.stderr

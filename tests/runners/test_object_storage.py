@@ -67,7 +67,7 @@ def test_of_two_overlapping_runs_the_first_fails_and_the_second_stands(
 
 def test_a_bucket_that_is_not_there_is_named(job):
     result = cli("run", job, "--target", "gs://misspelt/out/")
-    assert result.exit_code != 0
+    assert result.exit_code == 1
     assert "404 Not Found for gs://misspelt/out/" in result.stderr
 
 

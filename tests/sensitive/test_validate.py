@@ -10,8 +10,8 @@ CARDS = ["4111111111111111", "5555555555554444", "378282246310005"]
 
 
 def flagged(project):
-    findings = [f for f in project.findings() if f["code"] == "sensitive-in-clear"]
-    return {finding["column"]: finding["message"] for finding in findings}
+    findings = json.loads(project.succeeds("validate", "--json").stdout)["findings"]
+    return {f["column"]: f["message"] for f in findings if f["code"] == "sensitive-in-clear"}
 
 
 def with_columns(project, table="t", **columns):
@@ -173,14 +173,14 @@ def test_unreadable_rows_leave_the_names_to_go_by(project):
     project.write("data/t.csv", "n,email\n1,a\nsecret,b\n")
     project.job(columns=[{"name": "n", "type": "int"}, "email"])
     assert project.codes() == ["not-sampled", "sensitive-in-clear"]
-    assert "secret" not in project.cli("validate").output
+    assert "secret" not in project.succeeds("validate").output
 
 
 def test_each_calculation_stands_on_its_own_columns_line(project):
     project.write("data/t.csv", "id,key\n1,AB_CD\n")
     first, second = "calculate a ANON_SUBSTRING(key, 1, 2)", 'calculate b ANON_SPLIT(key, "_", 2)'
     project.job(first, second, "drop key", "rename b c", "mask c left * 4")
-    lines = [" ".join(line.split()) for line in project.cli("validate").stdout.splitlines()]
+    lines = [" ".join(line.split()) for line in project.succeeds("validate").stdout.splitlines()]
     assert lines[3:6] == [
         "key string → (dropped) drop",
         "(calculated) → a string calculate from key",

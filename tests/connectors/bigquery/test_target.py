@@ -122,14 +122,14 @@ def test_each_type_arrives_exactly_and_verifies(job, dataset):
 
 def test_verify_notices_what_was_done_to_the_table(job, dataset):
     project = job("mask ssn right * 0")
-    assert "no finished run" in project.cli("verify").output
+    assert "no finished run" in project.failure(1, command="verify")
     project.run()
     assert project.codes("verify") == []
     dataset.query("UPDATE {t} SET ssn = '123-45-6789' WHERE id = '1'")
     assert "changed-rows" in project.codes("verify")
-    assert "other columns" in job("drop ssn").cli("verify").output
+    assert "other columns" in job("drop ssn").failure(1, command="verify")
     dataset.client.delete_table(dataset.id("t"))
-    assert "is missing" in project.cli("verify").output
+    assert "is missing" in project.failure(1, command="verify")
 
 
 def test_a_table_of_someone_else_needs_replace_even_where_a_run_had_one(job, dataset):

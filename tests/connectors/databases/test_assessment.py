@@ -58,6 +58,7 @@ def test_both_sides_of_a_foreign_key(project, source, parent, child, is_broken):
     ]
     job(project, source, tableTransformations=blocks)
     assert (("broken-join", "ref") in problems(project, "warning")) == is_broken
+    assert not problems(project)
 
 
 def test_sqlite_foreign_keys_may_leave_the_columns_unsaid(project, people):

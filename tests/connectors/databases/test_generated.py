@@ -6,6 +6,7 @@ from tests.connectors.databases.jobs import job, problems
 
 
 def exposed(project):
+    assert not problems(project)
     return [column for code, column in problems(project, "warning") if code == "generated-in-clear"]
 
 

@@ -113,7 +113,9 @@ def test_names_stay_names(project, source, target):
 
 def test_preview_leaves_a_long_read_cleanly(project, source, small_ranges):
     fill(source, 1000)
-    result = job(project, source, None, "mask v left * 1").cli("preview", "--rows", 2, "--json")
+    result = job(project, source, None, "mask v left * 1").succeeds(
+        "preview", "--rows", 2, "--json"
+    )
     (shown,) = json.loads(result.stdout)["tables"]
     assert shown["before"] == [{"id": 1, "v": "row 1"}, {"id": 2, "v": "row 2"}]
     assert shown["after"][0] == {"id": 1, "v": "r****"}
@@ -198,12 +200,12 @@ def test_no_password_is_pickled(project, server, postgres):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"), [(None, "no such file"), (b"id\n" * 99, "not a SQL")]
+    ("content", "status", "words"), [(None, 2, "no such file"), (b"id\n" * 99, 1, "not a SQL")]
 )
-def test_a_sqlite_file_that_is_none(project, sqlite, content, words):
+def test_a_sqlite_file_that_is_none(project, sqlite, content, status, words):
     if content:
         sqlite.path.write_bytes(content)
-    assert words in job(project, sqlite).cli("run").stderr
+    assert words in job(project, sqlite).failure(status)
     assert sqlite.path.exists() == bool(content)
 
 

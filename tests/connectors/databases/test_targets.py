@@ -233,6 +233,7 @@ def test_postgres_says_what_it_cannot_take(project, postgres):
 def test_sqlite_keeps_no_trace_of_replaced_rows(project, sqlite):
     project.write("data/t.csv", "v\n" + f"{CANARY}\n" * 2000)
     job(project, None, sqlite).run()
+    assert CANARY.encode() in sqlite.path.read_bytes()
     job(project, None, sqlite, "nullify v").run()
     assert CANARY.encode() not in sqlite.path.read_bytes()
 

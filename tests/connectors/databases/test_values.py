@@ -23,6 +23,7 @@ from tests.connectors.databases.jobs import (
     job,
     problems,
 )
+from tests.servers import MYSQL_BIN
 from tests.support import pseudonym
 
 ID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -168,6 +169,19 @@ def test_postgres_types_in_files(project, every_postgres_type, file_format):
     project.job(*renames, source=every_postgres_type.settings, target={"format": file_format}).run()
     assert_verifies(project)
 
+    # Python's own readers cannot hold infinite dates, so they get to see the other columns.
+    expected = {
+        "bigint": "9007199254740993",
+        "numeric": "1.10",
+        "text": AWKWARD,
+        "uuid": ID,
+        "interval": "P1Y-2DT0.000001S",
+        "mood": "so so",
+    }
+    source, target = every_postgres_type.settings, {"format": file_format}
+    project.job(source=source, target=target, columns=list(expected)).run()
+    assert {name: str(value) for name, value in project.rows()[0].items()} == expected
+
 
 def test_infinity_stays_infinity(project, postgres):
     postgres.execute(
@@ -195,7 +209,7 @@ def test_mariadb_types(project, mariadb):
         "blob": ("x'00ff'", b"\x00\xff"),
         "enum('a','so so')": ("'so so'", "so so"),
         "set('a','b')": ("'b,a'", "a,b"),
-        "uuid": (f"'{ID}'", uuid.UUID(ID)),
+        **({} if MYSQL_BIN else {"uuid": (f"'{ID}'", uuid.UUID(ID))}),
         "year": ("2024", 2024),
         "date": ("'0000-00-00'", "0000-00-00"),
         "datetime": ("'2024-00-15 01:02:03'", "2024-00-15 01:02:03"),
@@ -243,11 +257,13 @@ def test_sqlite_declared_types(project, sqlite):
 
 
 def test_a_value_has_one_pseudonym_from_every_engine(project, source):
-    free = "DECIMAL(9,4)" if source.url.startswith("mysql") else "NUMERIC"
+    is_mysql = source.url.startswith("mysql")
+    free = "DECIMAL(9,4)" if is_mysql else "NUMERIC"
+    guid = "CHAR(36)" if is_mysql and MYSQL_BIN else "UUID"
     source.execute(
-        f"CREATE TABLE t (a BIGINT, b DECIMAL(9,2), c {free}, d {free}, e CHAR(9), f DATE, g UUID,"
-        f" h CHAR(9)); INSERT INTO t VALUES (42, 1.10, 1.100, 100, 'BOB  ', '2024-01-31', '{ID}',"
-        " 'ab  ')"
+        f"CREATE TABLE t (a BIGINT, b DECIMAL(9,2), c {free}, d {free}, e CHAR(9), f DATE,"
+        f" g {guid}, h CHAR(9));"
+        f"INSERT INTO t VALUES (42, 1.10, 1.100, 100, 'BOB  ', '2024-01-31', '{ID}', 'ab  ')"
     )
     job(project, source, None, *(f"anonymize {column}" for column in "abcdefg")).run()
     texts = ["42", "1.1", "1.1", "100", "BOB", "2024-01-31", ID]
@@ -281,6 +297,8 @@ def test_file_types_in_a_database(project, target):
         "SELECT CAST(unsigned AS text), label, CAST(record AS text) FROM t"
     )
     assert (unsigned, label) == (str(2**64 - 1), AWKWARD)
+    ((*plain, fixed),) = target.rows('SELECT tiny, half, "nothing", odd, fixed FROM t')
+    assert (*plain, bytes(fixed)) == (-128, 1.5, None, "x", b"ab")
     assert json.loads(record) == {"a": [1, None], "b": AWKWARD}
     assert ("partial-type", "record") in problems(project, "warning")
 
@@ -310,6 +328,11 @@ def test_postgres_refuses_nul_in_plain_words(project, postgres):
 def test_any_date_survives_its_spelling(days):
     values = pa.array(days, pa.date32())
     assert decode(spelt(values), Column(pa.field("c", pa.date32()))).equals(values)
+
+
+@given(st.lists(st.none() | st.dates()))
+def test_dates_are_spelt_as_python_does(days):
+    assert spelt(pa.array(days, pa.date32())).to_pylist() == [day and str(day) for day in days]
 
 
 @given(st.lists(st.none() | st.uuids()))

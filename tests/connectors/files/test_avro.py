@@ -60,5 +60,7 @@ def test_round_trip(tmp_path, columns, null_at, data):
     reader = AvroReader(model.Source(url="t"), Request(model.Table(table="t")))
     table = FileTable.inspected("t", [str(path)], reader, print)
     batch = pa.concat_batches([chunk.batch for chunk in table.chunks(table.schema, 0)])
+    flat = batch.schema.names[: len(FLAT)]
+    assert batch.select(flat).to_pylist() == [{name: row[name] for name in flat} for row in rows]
     AvroWriter(model.Target(url="t")).write(file := io.BytesIO(), table.schema, [batch[1:]])
     assert list(fastavro.reader(io.BytesIO(file.getvalue()))) == rows[1:]

@@ -125,7 +125,7 @@ def test_null_the_empty_string_and_stray_quotes_come_out_as_they_went_in(project
 
 def test_an_empty_line_among_one_column_is_null_only_in_our_own_output(project):
     project.write("data/t.csv", "a\nx\n\ny\n")
-    assert "1 row with only empty cells" in project.job("nullify a").cli("run").stderr
+    assert "1 row with only empty cells" in project.job("nullify a").succeeds("run").stderr
     project.job(source={"url": "out/"}, target={"url": "again/"})
     assert project.previewed() == [{"a": None}, {"a": None}]
 
@@ -179,7 +179,7 @@ def test_typed_columns(project, column, cell, value):
 )
 def test_a_value_is_never_bent_to_fit_its_type(project, column, cell):
     project.write("data/t.csv", f"n,c\n1,\n2,{cell}\n")
-    message = project.job(columns=["n", {"name": "c", **column}]).cli("preview").stderr
+    message = project.job(columns=["n", {"name": "c", **column}]).failure(1, command="preview")
     assert 't.csv, line 3, column "c": the value cannot be read as' in message
     assert cell not in message
 

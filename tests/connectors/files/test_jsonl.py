@@ -61,7 +61,7 @@ def test_a_late_key_inside_a_record(project, short_sample):
 )
 def test_a_bad_line_is_named(project, short_sample, line, words):
     project.write("data/t.jsonl", f"{EARLY}{line}\n")
-    message = project.job(target={"format": "parquet"}).cli("preview", "--rows", 99).stderr
+    message = project.job(target={"format": "parquet"}).failure(1, "--rows", 99, command="preview")
     assert "t.jsonl, line 11" in message
     assert words in message
 

@@ -109,6 +109,10 @@ def test_large_files_go_in_pieces_and_in_order(project, small_chunks, middle):
         f"_t.{middle}.report.json",
         f"t.{middle}",
     ]
+    null = "" if middle in ("csv", "tsv") else None
+    assert read_rows(project.folder / f"one/t.{middle}") == [
+        row | {"text": row["text"] or null} for row in rows
+    ]
     project.job(source={"url": "one/"}, target={"format": "parquet"}).run()
     assert project.rows() == rows
     assert len(project.parts()) > 5 or middle == "avro"

@@ -74,7 +74,7 @@ def test_the_schema_selects_and_types_columns(project):
     price = {"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2}
     fields = schema(price=price, day=[{"type": "int", "logicalType": "date"}, "null"])
     source = files(path="data/in.json", format="json", schema=fields)
-    result = save(project, pipeline(source, sink(format="parquet"))).cli("validate", "--json")
+    result = save(project, pipeline(source, sink(format="parquet"))).succeeds("validate", "--json")
     columns = json.loads(result.stdout)["tables"][0]["columns"]
     assert [column["targetType"] for column in columns] == ["decimal(5,2)", "date", None]
 

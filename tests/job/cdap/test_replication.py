@@ -82,7 +82,7 @@ def test_mysql_to_bigquery_as_a_job_file(project):
         "dmlBlacklist": ["UPDATE"],
         "tableTransformations": MASKING,
     }
-    (settings,) = project.cli("convert").stderr.splitlines()
+    (settings,) = project.succeeds("convert").stderr.splitlines()
     assert settings.endswith(
         '"offsetBasePath", "ddlBlacklist.DROP_TABLE", "MySQL.consumerID", "BigQuery.loadInterval".'
     )
@@ -119,7 +119,7 @@ def test_a_draft_runs_elsewhere_and_no_tables_means_all(project, elsewhere):
     config = replication(mysql(), tables=[], tableTransformations=MASKING)["config"]
     project.write("data/other.csv", "a\nb\n")
     assert "--target" in refusal(project, {"label": "draft", "config": config})
-    result = project.cli("run", *elsewhere)
+    result = project.succeeds("run", *elsewhere)
     assert "warning[snapshot-only]" in result.stderr
     assert project.rows("people") == [{"id": "1", "tax_id": "*******6789", "note": "x"}]
     assert project.rows("other") == [{"a": "b"}]
@@ -188,7 +188,8 @@ def test_a_literal_password_is_usable_but_in_no_job_or_message(project, elsewher
     assert read_secret(job.source.password) == SECRET.encode()
     assert SECRET.encode() not in pickle.dumps(job)
     assert "literal-password" in [remark.code for remark in model.remarks(job)]
-    assert SECRET not in project.cli("convert").output + project.cli("validate", *elsewhere).output
+    assert SECRET not in project.succeeds("convert").output
+    assert SECRET not in project.succeeds("validate", *elsewhere).output
     assert converted(project, export)["source"]["password"] == "env:SOURCE_PASSWORD"
     assert loaded(project, export, params={"password": "env:P"}).source.password == "env:P"
 
@@ -220,7 +221,7 @@ def test_what_cannot_be_carried_over_is_named(project, export, words):
 
 def test_copying_rows_that_cdap_left_out_is_said(project):
     export = replication(mysql(replicateExistingData="false"), bigquery())
-    assert "warning[existing-rows]" in save(project, export).cli("convert").stderr
+    assert "warning[existing-rows]" in save(project, export).succeeds("convert").stderr
 
 
 def test_convert_takes_only_exports(project):
