@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from beam_xform.connectors.files.formats import base
+from tests import loop
 from tests.support import KEY, Project
 
 # Google's clients would otherwise probe the cloud's metadata address for credentials.
@@ -41,6 +42,12 @@ def _failing_if_skipped(report):
     if report.skipped and os.environ.get("BEAM_XFORM_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _engine_in_a_loop(request, monkeypatch):
+    if not request.node.get_closest_marker("graph"):
+        loop.install(monkeypatch.setattr)
 
 
 @pytest.fixture

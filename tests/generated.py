@@ -21,8 +21,9 @@ def contents():
 
 
 def _section(kind):
-    lines = ["", f"### `{kind.syntax}`", "", inspect.getdoc(kind), ""]
-    lines += [f"Takes {kind.takes} columns.{' Protects COL.' * bool(kind.protection)}", ""]
+    lines = ["", f"### `{kind.syntax()}`", "", inspect.getdoc(kind), ""]
+    takes, protects = kind.signature.takes.in_words, bool(kind.signature.protection)
+    lines += [f"Takes {takes} columns.{' Protects COL.' * protects}", ""]
     lines += ["| Directive | Before | After |", "|---|---|---|"]
     lines += [f"| `{e.directive}` | {_row(e.before)} | {_row(e.after)} |" for e in kind.examples]
     return "\n".join(lines) + "\n"

@@ -2,15 +2,15 @@ import os
 
 import click
 
-from beam_xform import storage
+from beam_xform import storage, systems
 from beam_xform.cli import common
 from beam_xform.errors import guard
-from beam_xform.job import json_text, urls
+from beam_xform.job import json_text
 from beam_xform.plan.sensitive.starter import Starter, starting_job
 
 
 def command(url: str, source_format: str | None, password: str | None, target: str | None) -> int:
-    url = urls.SQLITE + url if _is_sqlite_file(url) else url
+    url = systems.SQLITE_PREFIX + url if _is_sqlite_file(url) else url
     source = {"url": url, "format": source_format, "password": password}
     given = {key: value for key, value in source.items() if value is not None}
     starter = starting_job(given, target or _beside(url))

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import click
 
-from beam_xform import names
 from beam_xform.cli import common
+from beam_xform.connectors.base import Write
+from beam_xform.engine.replication import Replication, new_run_id
 from beam_xform.errors import invalid
 from beam_xform.job import Job
+from beam_xform.model import names
 from beam_xform.pipeline import workers
 from beam_xform.pipeline.options import parse_options, runner_name, unknown_flags
-from beam_xform.pipeline.run import launch
+from beam_xform.pipeline.runner import Runner
 from beam_xform.plan import Plan
 
 
@@ -41,10 +43,10 @@ def main(job: str, params: dict[str, str], flags: Sequence[str], **overrides: st
         raise invalid("bad-option", "The launcher is for Dataflow. Elsewhere use beam-xform run.")
     # A field that is left blank in the console's form may arrive as an empty value.
     given = {name: value or None for name, value in overrides.items()}
-    plan = Plan.of(Job.load(job, params=params, **given), is_frozen=False)
+    plan = Plan.of(Job.load(job, params=params, **given), launcher_waits=False)
     plan.checked_target()
     common.say_findings([*plan.findings, *workers.checked(plan, options)])
-    launch(plan, options)
+    Runner(options).submit(Replication.of_snapshot(plan, Write(new_run_id())))
     click.echo(f"Submitted. The output will be in {common.printable(plan.job.target.url)}")
     return common.DONE
 

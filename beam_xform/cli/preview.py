@@ -6,13 +6,13 @@ import msgspec
 import pyarrow as pa
 from rich.text import Text
 
-from beam_xform import names
 from beam_xform.cli import common, tables
 from beam_xform.job import Job
+from beam_xform.model import names
+from beam_xform.model.text import as_json, as_text
 from beam_xform.plan import Plan
 from beam_xform.plan.mapping import column_mappings
 from beam_xform.plan.preview import Preview, preview
-from beam_xform.values.text import as_json, as_text
 
 _LONGEST = 70
 

@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from beam_xform import names
 from beam_xform.cli import common, progress, tables
 from beam_xform.connectors.base import Report
+from beam_xform.engine.follow import Follower, Progress
+from beam_xform.engine.replication import take_snapshot
 from beam_xform.errors import Finding, invalid, warning
 from beam_xform.job import Job
+from beam_xform.model import names
 from beam_xform.pipeline import runner, workers
-from beam_xform.pipeline.changes.run import Follower, Progress
 from beam_xform.pipeline.options import parse_options
-from beam_xform.pipeline.run import run
 from beam_xform.plan import Plan
 
 
@@ -26,10 +26,14 @@ def command(
     plan.checked_target()
     common.say_findings([*plan.findings, *workers.checked(plan, options)])
     with progress.watching("Replicating", runner.is_local(options)) as monitor:
+        execute = runner.Runner(options, monitor).replicate
         if follow:
-            _narrate(plan, Follower(plan, options, monitor).follow(replace), as_json)
+            _narrate(plan, Follower(plan, execute, monitor).follow(replace), as_json)
             return common.DONE
-        report = run(plan, options, monitor, replace)
+        if plan.job.mode == "changes":
+            report = Follower(plan, execute, monitor).run(replace)
+        else:
+            report = take_snapshot(plan, execute, replace)
     common.say_findings(_remarks(plan, report))
     if as_json:
         common.print_json(report)

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from beam_xform.cli import common, tables
 from beam_xform.job import Job
+from beam_xform.model.types import type_name
 from beam_xform.plan import Plan, TablePlan
 from beam_xform.plan.mapping import ColumnMapping, as_document, column_mappings
 from beam_xform.plan.sensitive import with_sensitive_columns
-from beam_xform.values.types import type_name
 
 
 def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
@@ -55,7 +55,7 @@ def _show_mapping(table: TablePlan) -> None:
 
 
 def _keywords(column: ColumnMapping) -> list[str]:
-    keywords = [directive.keyword() for directive in column.directives]
+    keywords = [directive.keyword for directive in column.directives]
     if column.source is None:
         keywords[0] += f" from {column.origin}"
     return keywords

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from beam_xform.cli import common, progress
+from beam_xform.engine.verify import verify
 from beam_xform.job import Job
 from beam_xform.pipeline import runner, workers
 from beam_xform.pipeline.options import parse_options
-from beam_xform.pipeline.verify.run import run
 from beam_xform.plan import Plan
 
 
@@ -19,7 +19,9 @@ def command(job: Mapping[str, Any], as_json: bool, flags: Sequence[str]) -> int:
     plan = Plan.of(loaded, replace=loaded.mode == "snapshot")
     common.say_findings(workers.checked(plan, options))
     with progress.watching("Verifying", runner.is_local(options)) as monitor:
-        verdict = run(plan, options, monitor)
+        verdict = verify(
+            plan, runner.Runner(options, monitor).verify, workers.shared_folder(options)
+        )
     errors = sum(finding.severity == "error" for finding in verdict.findings)
     if as_json:
         common.print_json({"valid": not errors, **asdict(verdict)})

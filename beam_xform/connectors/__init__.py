@@ -1,25 +1,37 @@
-"""Sources and targets, chosen by their URL."""
+"""Opens the source or target that a URL names, as `beam_xform.systems` lists it."""
 
-from beam_xform.connectors import changes, databases
+from importlib import import_module
+from typing import Any, cast
+
+from beam_xform import systems
 from beam_xform.connectors.base import Source, Target
-from beam_xform.connectors.files.source import FileSource
-from beam_xform.connectors.files.target import FileTarget
-from beam_xform.job import model, urls
+from beam_xform.errors import invalid, missing_extra
+from beam_xform.job import spec
+from beam_xform.systems import System
 
 
-def open_source(settings: model.Source) -> Source:
-    if urls.kind_of(settings.url) != "files":
-        return databases.open_source(settings)
-    if settings.format in model.EVENT_FORMATS:
-        return changes.open_events(settings)
-    return FileSource(settings)
+def open_source(settings: spec.Source) -> Source:
+    system = systems.at(settings.url, settings.format)
+    if not system.source:
+        message = f"{system.title} can only be a target. Export its tables to Parquet."
+        raise invalid("unsupported-url", message)
+    return cast(Source, _load(system, system.source, "source")(settings))
 
 
-def open_target(settings: model.Target) -> Target:
-    if settings.url.startswith("bigquery://"):
-        from beam_xform.connectors.bigquery import open_dataset
+def open_target(settings: spec.Target) -> Target:
+    system = systems.at(settings.url)
+    if not system.target:
+        *others, last = (each.title for each in systems.SYSTEMS if each.target)
+        message = f"{system.title} can only be a source. Write to {', '.join(others)} or {last}."
+        raise invalid("unsupported-url", message)
+    return cast(Target, _load(system, system.target, "target")(settings))
 
-        return open_dataset(settings)
-    if urls.kind_of(settings.url) != "files":
-        return databases.open_target(settings)
-    return FileTarget(settings)
+
+def _load(system: System, reference: str, role: str) -> Any:
+    module, _, name = reference.partition(":")
+    try:
+        return getattr(import_module(module, __name__), name)
+    except ImportError:
+        if not system.extra:
+            raise
+        raise missing_extra(system.extra, f"A {system.name}:// {role}") from None

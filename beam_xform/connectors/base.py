@@ -1,114 +1,135 @@
-"""The two interfaces behind which every source and target stands.
+"""The interfaces that every source, change log and target implements.
 
-Source tables and targets are pickled into the graph, so they hold no connection and no secret.
+Source tables, logs and targets are pickled into the graph, so they hold no connection and no
+secret.
+
+A job in changes mode first takes a snapshot, inside `ChangeLog.start`. From then on it goes in
+passes, each with a run id of its own:
+
+    launcher   with target.locked(run):  after = the position in target.report()
+                                         until = log.end(after)
+    graph      target.begin -> log.read(after, until) -> the directives
+               -> target.stage -> target.commit, which stores the report
+    launcher   log.confirm(the position in the new report)
+
+All state is under "changes" in the report, and no connector has to look at it.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
-from beam_xform import names
-from beam_xform.chunk import Chunk, Position, Reject
-from beam_xform.errors import Finding
-from beam_xform.job import model
+from beam_xform.errors import Finding, RunError, warning
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.catalogue import CatalogueTable, Keys
+from beam_xform.model.change import Changes, Position
+from beam_xform.model.chunk import Chunk, Order, Reject
+from beam_xform.model.findings import Findings, Note
+from beam_xform.model.names import listing, quote
 
-Note = Callable[[Finding], None]
 Report = dict[str, Any]
 FORMAT_VERSION = 1
-"""Of reports."""
+"""The format version of reports."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a job says of a table, for a source that has to work its schema out."""
+    """A table that the job wants, with the hints that a file needs for its schema to be found."""
 
-    entry: model.Table
+    name: str
+    """What the table is to be called in the target."""
+    found: spec.Table
+    """The table as `Source.tables` listed it."""
+    entry: spec.Table
     words: Sequence[str] = ()
-    """The source columns and paths that directives name."""
-    keep_spelling: bool = False
-    """Whether the target is text, so that `1.10` can and must stay `1.10`."""
+    """The columns and paths that the table's own directives name. They help to find a CSV file's
+    header, or a JSON key that the first lines lack."""
 
-    def acts_on(self, column: str) -> bool:
-        return names.fold(column) in self._acted_on
+    @classmethod
+    def whole(cls, name: str) -> Self:
+        """For a table of which the job says nothing."""
+        table = spec.Table(table=name)
+        return cls(name, table, table)
 
     def mentions(self, column: str) -> bool:
         folded = names.fold(column)
-        return folded in self._acted_on or folded in self._listed
+        return folded in self._named or folded in self._listed
 
-    def declaration(self, column: str) -> model.Column | None:
+    def declaration(self, column: str) -> spec.Column | None:
         alike = self._listed.get(names.fold(column), [])
         return next((entry for entry in alike if entry.name == column), alike[0] if alike else None)
 
-    def typing(self, column: str) -> model.Column | None:
+    def typing(self, column: str) -> spec.Column | None:
         """The column's declaration, if that says how to read it."""
         declared = self.declaration(column)
         return declared if declared and (declared.type or declared.format) else None
 
     @cached_property
-    def _acted_on(self) -> set[str]:
-        return {start for word in self.words for start in names.starts(word)}
-
-    @cached_property
-    def _listed(self) -> dict[str, list[model.Column]]:
-        listed: dict[str, list[model.Column]] = {}
+    def _listed(self) -> dict[str, list[spec.Column]]:
+        listed: dict[str, list[spec.Column]] = {}
         for entry in self.entry.columns:
-            if entry.name != model.ALL:
+            if entry.name != spec.ALL:
                 listed.setdefault(names.fold(entry.name), []).append(entry)
         return listed
+
+    @cached_property
+    def _named(self) -> set[str]:
+        return {start for word in self.words for start in names.starts(word)}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What the plan has decided to do with a table, as far as that affects how it is read."""
+
+    words: Sequence[str] = ()
+    """The columns and paths that directives read."""
+    keeps_spelling: bool = False
+    """Whether the target is text, so that `1.10` can and must stay `1.10`."""
+
+    def reads(self, column: str) -> bool:
+        return names.fold(column) in self._columns
+
+    @cached_property
+    def _columns(self) -> set[str]:
+        return {start for word in self.words for start in names.starts(word)}
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A share of the work of reading a table. Only that table understands `extent`."""
+    """A part of the work of reading a table. Only that table understands `extent`."""
 
     table: str
-    position: Position
+    order: Order
     extent: Any
 
 
-@dataclass(frozen=True)
-class ForeignKey:
-    columns: tuple[str, ...]
-    table: str
-    """The qualified name of the table that it refers to."""
-    referenced: tuple[str, ...]
+class SourceTable(CatalogueTable, ABC):
+    default_format: spec.FileFormat = "parquet"
+    """The format that a file target writes it in, unless the job names one."""
 
+    def used_for(self, usage: Usage) -> Self:
+        """The table with its columns typed for that use. Reads nothing."""
+        return self
 
-@dataclass(frozen=True)
-class Keys:
-    """What tells a table's rows apart, and what ties them to those of others."""
-
-    primary: tuple[str, ...] = ()
-    unique: tuple[tuple[str, ...], ...] = ()
-    foreign: tuple[ForeignKey, ...] = ()
-
-
-class SourceTable(ABC):
-    name: str
-    schema: pa.Schema
-    """Every column, selected or not."""
-    names_are_certain = True
-    """False where the names might be a row of data, which must not be shown."""
-    keys = Keys()
-    generated: Mapping[str, Sequence[str]] = {}
-    """The columns that the source computes, each with those that it comes from."""
-
-    @abstractmethod
     def shares(self) -> Sequence[Piece]:
         """The coarse division that is known without reading any rows, such as one for each file."""
+        return [Piece(self.name, (), None)]
 
-    @abstractmethod
     def split(self, share: Piece) -> Iterator[Piece]:
-        """Pieces of similar size. Runs on a worker."""
+        """Divides a share into pieces of similar size. Runs on a worker."""
+        yield share
 
     @abstractmethod
     def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
-        """Chunks of bounded size that have exactly those columns, and their reading tallied."""
+        """Chunks of bounded size that have exactly those columns, with their rows counted."""
 
     def chunks(self, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
         """The table from its start, outside a pipeline."""
@@ -117,30 +138,122 @@ class SourceTable(ABC):
                 yield from self.read(piece, columns, max_rejects)
 
 
-class Source(ABC):
+@dataclass(frozen=True)
+class CapturedTable:
+    """A table whose changes a job wants."""
+
+    table: SourceTable
+    columns: pa.Schema
+    """Those that are replicated. Any other in the log stays behind."""
+    key: tuple[str, ...]
+    """The source columns that identify a row. Empty only if the target does not merge."""
+    needs_whole_rows: bool = False
+    """Whether the job may need a cell that an update leaves out of the log."""
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    def review_key(self) -> Iterator[Finding]:
+        """Warns of a key that the source does not enforce. Only a database's catalogue can tell."""
+        enforced = filter(None, [self.table.keys.primary, *self.table.keys.unique])
+        if self.key and not any(set(key) <= set(self.key) for key in enforced):
+            yield warning(
+                "unenforced-key",
+                f"The source does not keep ({listing(self.key)}) unique. Changes to two rows that "
+                "share it, even within one statement, cannot be told apart. Add a unique index.",
+            )
+
+
+@dataclass(frozen=True)
+class Start:
+    position: Position
+    tables: Sequence[SourceTable] = ()
+    """The snapshot of each captured table, in order; none if the source has only changes. They
+    show at least all that precedes `position`. They may show later changes too only if the log
+    gives whole rows, so that applying those again is harmless."""
+
+
+class ChangeLog(ABC):
+    """Only `read` runs in the graph."""
+
+    is_exactly_once: ClassVar[bool] = False
+    """Whether it has every change since the snapshot, once, and none that the snapshot shows."""
+
     @abstractmethod
-    def tables(self, wanted: Sequence[model.Table], note: Note) -> list[model.Table]:
+    def assess(self, position: Position | None) -> Iterator[Finding]:
+        """Reports missing settings and grants, and a stored position that the log no longer has.
+        Changes nothing. A finding about a table is placed with `at`."""
+
+    @abstractmethod
+    def start(self, abandoned: Position | None) -> AbstractContextManager[Start]:
+        """Begins anew, and holds the snapshot open. `abandoned` is the position that the target
+        has stored, if any: whatever the source retains for it is to be released."""
+
+    @abstractmethod
+    def end(self, after: Position) -> Position | None:
+        """How far the log reaches now, or None if no further than `after`. Quick, as it is polled.
+
+        The result is passed to `read` and never stored.
+        """
+
+    @abstractmethod
+    def read(self, after: Position, until: Position) -> Iterator[Changes | Position]:
+        """The committed changes between the two, and then, last and once, the position to store.
+
+        Chunks are of bounded size, have the captured columns, and are in the log's order within
+        each table. Their tallies count only what has no row, such as rejects and `left_behind`.
+        It may be called again with the same positions, or be closed early. Raises RunError if the
+        log no longer reaches back to `after`, or if a captured column is gone or has another type.
+        """
+
+    def confirm(self, position: Position) -> None:  # noqa: B027 (most logs need not know)
+        """The target has committed that position, so the source may forget what precedes it."""
+
+
+class Source(ABC):
+    has_rows: ClassVar[bool] = True
+    """False if it holds only changes, so that there is nothing to take a snapshot of."""
+    has_change_log: ClassVar[bool] = False
+
+    def __init__(self, settings: spec.Source) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def tables(self, wanted: Sequence[spec.Table], note: Note) -> list[spec.Table]:
         """The tables that exist. `wanted` are those that the job names."""
 
-    @abstractmethod
-    def describe(self, name: str, found: model.Table, request: Request, note: Note) -> SourceTable:
-        """One of `tables`, which is to go by `name` in the target."""
+    def discover(self, requests: Sequence[Request], findings: Findings) -> dict[str, SourceTable]:
+        """The catalogue of all those tables, by name. One that cannot be read has a finding.
 
-    def default_format(self, found: model.Table) -> model.FileFormat:
-        return "parquet"
+        A source that can ask about many tables at once overrides this, and not `describe`.
+        """
+        catalogue = {}
+        for request in requests:
+            with findings.catching(request.name):
+                catalogue[request.name] = self.describe(request, findings.about(request.name))
+        return catalogue
+
+    def describe(self, request: Request, note: Note) -> SourceTable:
+        raise NotImplementedError
+
+    def change_log(self, tables: Sequence[CapturedTable], name: str) -> ChangeLog:
+        """`name` tells the job from others that read the same source. It stays the same from run
+        to run, and is made of lower-case letters, digits and underscores."""
+        raise NotImplementedError
 
     def would_read(self, path: str) -> bool:
         """Whether a file at or under that path is, or would become, part of the source."""
         return False
 
-    def assess(self, tables: Sequence[SourceTable], is_frozen: bool) -> Iterator[Finding]:
-        """What to expect of reading those tables together, inside `frozen` or without it."""
+    def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
+        """Warns if those tables will not be read as of one moment."""
         yield from ()
 
-    def frozen(
+    def snapshot(
         self, tables: Sequence[SourceTable]
     ) -> AbstractContextManager[Sequence[SourceTable]]:
-        """Held by a launcher that waits: the tables as of one moment, if the source can do that."""
+        """The tables as of one moment, for as long as this is held, if the source can do that."""
         return nullcontext(tables)
 
 
@@ -148,63 +261,125 @@ class Source(ABC):
 class OutputTable:
     name: str
     schema: pa.Schema
-    default_format: model.FileFormat
-    keys: Keys = Keys()
+    default_format: spec.FileFormat
+    keys: Keys = field(default_factory=Keys)
     """The primary and unique keys that the directives leave intact, by their new names."""
+    takes_changes: bool = False
+    """Whether changes follow its snapshot. Some targets then add columns of their own."""
+    checks_new_keys: bool = False
+    """Whether an insert, or a change of key, that finds its key in the target must stop the run.
+    That means two of the source's rows share the key, and one of them would be lost."""
+
+    def allows_null(self, field: pa.Field) -> bool:
+        return bool(field.nullable and field.name not in self.keys.primary)
+
+    def check_required(self, batch: pa.RecordBatch) -> None:
+        for column, values in zip(self.schema, batch.columns, strict=True):
+            if values.null_count and not self.allows_null(column):
+                raise RunError(
+                    f"{quote(column.name)} of {self.name} is NULL in some row, but is NOT NULL "
+                    'or in the primary key. Mend the row, or set "primaryKey".'
+                )
+
+
+class WriteMode(Enum):
+    REPLACE = auto()
+    """The rows take the place of all that earlier runs wrote."""
+    APPEND = auto()
+    """Each change is added as a row."""
+    MERGE = auto()
+    """Each change is applied to the row with its primary key."""
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Write:
+    """What a run tells the target."""
+
+    run: str
+    mode: WriteMode = WriteMode.REPLACE
+    overwrites: bool = False
+    """Whether it may also replace what this tool did not write."""
+    follows: str | None = None
+    """To append or merge: the id of the run whose report this one started from."""
+
+
+@dataclass(frozen=True)
+class StagedTable:
     """All that a run has for one table, once every row is staged."""
 
     table: OutputTable
-    staged: Sequence[str]
-    """What `stage` returned, in the source's order."""
+    parts: Sequence[str]
+    """What `stage` returned, in the source's order. There may be none."""
     rejects: Sequence[Reject]
 
 
 class Target(ABC):
-    is_keyed = False
-    """Whether it tells rows apart by their primary key, which must then stay distinct."""
+    """`begin`, `stage` and `commit` run in the graph, where each may be run twice."""
 
-    def narrowed(self, tables: Sequence[OutputTable]) -> Self:
-        """The part that holds those tables, of a target that several jobs can share."""
-        return self
+    modes: ClassVar[frozenset[WriteMode]] = frozenset([WriteMode.REPLACE])
+    enforces_keys: ClassVar[bool] = False
+    """Whether a snapshot's primary key becomes a constraint, and so must stay distinct."""
+    interval: ClassVar[float] = 1.0
+    """The least number of seconds from the start of one pass of `--follow` to that of the next."""
+    table_names: Sequence[str] = ()
+    """This job's tables. Other jobs may write other tables to the same database."""
 
-    def keeps_spelling(self, default_format: model.FileFormat) -> bool:
+    def __init__(self, settings: spec.Target) -> None:
+        self.settings = settings
+
+    @property
+    def mode_for_changes(self) -> WriteMode | None:
+        return next((m for m in (WriteMode.MERGE, WriteMode.APPEND) if m in self.modes), None)
+
+    def for_tables(self, names: Iterable[str]) -> Self:
+        narrowed = copy.copy(self)
+        narrowed.table_names = list(names)
+        return narrowed
+
+    def keeps_spelling(self, default_format: spec.FileFormat) -> bool:
+        """Whether it stores values as text."""
         return False
 
     @abstractmethod
     def fit(self, table: OutputTable) -> Iterator[Finding]:
-        """Which columns the target holds only in part, or not at all."""
+        """Reports the columns that the target holds only in part, or not at all."""
 
     @abstractmethod
     def assess(
         self, tables: Sequence[OutputTable], source: Source, replace: bool
     ) -> Iterator[Finding]:
-        """Whether a run may write there. Changes nothing."""
+        """Reports what would keep a run from writing there. Changes nothing."""
 
     @abstractmethod
-    def occupied(self, run: str) -> AbstractContextManager[None]:
-        """Held by a launcher that waits: keeps other runs out, and tidies up after a failure."""
+    def locked(self, run: str) -> AbstractContextManager[None]:
+        """Keeps other runs out while a launcher waits, and tidies up after a failure."""
 
     @abstractmethod
-    def begin(self, run: str, tables: Sequence[OutputTable]) -> None:
-        """The graph's first step. Like `stage` and `commit`, it may run twice."""
+    def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
+        """Prepares for staging."""
 
     @abstractmethod
-    def stage(self, run: str, table: OutputTable, chunk: Chunk) -> str:
-        """Put the rows where readers of the target do not see them, and say where."""
+    def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
+        """Puts at least one row where readers of the target do not see it, and says where.
+
+        To append or merge, the chunk is `Changes`. A BEFORE row is there only if its update changes
+        the key, or the table has none. BEFORE and DELETE rows have at least the key. An INSERT may
+        find its key present, and an UPDATE or DELETE may find it absent.
+        """
 
     @abstractmethod
-    def commit(
-        self, run: str, deliveries: Sequence[Delivery], report: Report, replace: bool
-    ) -> Report:
-        """Replace the earlier output with what is staged, and store the report last."""
+    def commit(self, write: Write, staged_tables: Sequence[StagedTable], report: Report) -> Report:
+        """Publishes what is staged and stores the report, at once or else with the report last.
+
+        To append or merge, the stored report must be that of `write.follows` or of this run: if
+        not, raise `overtaken()`. Without a transaction, a pass that was killed midway comes again
+        under another run id, perhaps with further changes, and that must be harmless. What is kept
+        of earlier reports must not grow without bound.
+        """
 
     @abstractmethod
     def report(self) -> Report | None:
-        """That of the last run, if it finished."""
+        """The report of the last run that was committed whole."""
 
     @abstractmethod
     def written(self, table: OutputTable) -> SourceTable:

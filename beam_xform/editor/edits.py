@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from beam_xform import names
+from beam_xform import systems
 from beam_xform.editor.revision import Revision
 from beam_xform.errors import JobError, invalid
-from beam_xform.job import urls
 from beam_xform.job.editing import Draft
+from beam_xform.model import names
 from beam_xform.plan import TablePlan
-from beam_xform.plan.catalog import allowances
+from beam_xform.plan.browser import allowances
 
 Entries = list[dict[str, str]]
 
@@ -23,12 +23,12 @@ class SelectTables(BaseModel):
 
     def applied(self, before: Revision) -> Revision:
         listed = _listed(before)
-        catalog = listed.catalog
-        new = [name for name in self.tables if name not in catalog.chosen]
-        going = [name for name in catalog.chosen if name not in self.tables]
-        words = {word for name in going for word in allowances(catalog.job, catalog.choice(name))}
-        draft = listed.draft.adding_tables(list(map(catalog.place, new)))
-        draft = draft.removing_tables(list(map(catalog.place, going))).disallowing(words)
+        browser = listed.browser
+        new = [name for name in self.tables if name not in browser.chosen]
+        going = [name for name in browser.chosen if name not in self.tables]
+        words = {word for name in going for word in allowances(browser.job, browser.choice(name))}
+        draft = listed.draft.adding_tables(list(map(browser.place, new)))
+        draft = draft.removing_tables(list(map(browser.place, going))).disallowing(words)
         return _of_the_same_tables(before, before.then(draft, new + going))
 
 
@@ -36,10 +36,10 @@ class TableEdit(BaseModel):
     table: str
 
     def applied(self, before: Revision) -> Revision:
-        if self.table not in before.catalog.chosen:
+        if self.table not in before.browser.chosen:
             raise invalid("not-selected", f"Select the table {names.quote(self.table)} first.")
         after = before.then(self.edited(before), [self.table])
-        if after.catalog.chosen.keys() != before.catalog.chosen.keys():
+        if after.browser.chosen.keys() != before.browser.chosen.keys():
             # Where `tables` does not list them, having transformations is what selects tables.
             after = before.then(self.edited(_listed(before)), [self.table])
         return _of_the_same_tables(before, after)
@@ -48,7 +48,7 @@ class TableEdit(BaseModel):
         raise NotImplementedError
 
     def _planned(self, revision: Revision) -> TablePlan:
-        plan = revision.catalog.plan(self.table)
+        plan = revision.browser.plan(self.table)
         if not plan.tables:
             raise JobError.of(plan.errors)
         return plan.tables[0]
@@ -58,7 +58,7 @@ class TableEdit(BaseModel):
     ) -> Draft:
         """Only a plan knows an entry's source column, and only if the entry can be applied."""
         trial = before.then(write([{"directive": text} for text in texts]))
-        plan = trial.catalog.plan(self.table)
+        plan = trial.browser.plan(self.table)
         steps = {step.directive.index: step for t in plan.tables for step in t.chain.steps}
         entries = []
         for index, text in enumerate(texts, first):
@@ -80,10 +80,10 @@ class AddEntries(TableEdit):
     lookup: NewLookup | None = None
 
     def edited(self, before: Revision) -> Draft:
-        draft, place = before.draft, before.catalog.place(self.table)
+        draft, place = before.draft, before.browser.place(self.table)
         if self.lookup:
             draft = draft.adding_lookup(self.lookup.name, self.lookup.rows)
-        first = len(before.catalog.choice(self.table).transformations)
+        first = len(before.browser.choice(self.table).transformations)
         return self._with_column_names(
             before, lambda entries: draft.adding_entries(place, entries), first, self.directives
         )
@@ -98,7 +98,7 @@ class ChangeEntry(TableEdit):
         def write(entries: Entries) -> Draft:
             return before.draft.replacing_entry(place, self.index, entries[0])
 
-        place = before.catalog.place(self.table)
+        place = before.browser.place(self.table)
         return self._with_column_names(before, write, self.index, [self.directive])
 
 
@@ -107,7 +107,7 @@ class DeleteEntry(TableEdit):
     index: int
 
     def edited(self, before: Revision) -> Draft:
-        return before.draft.deleting_entry(before.catalog.place(self.table), self.index)
+        return before.draft.deleting_entry(before.browser.place(self.table), self.index)
 
 
 class SelectColumns(TableEdit):
@@ -119,7 +119,7 @@ class SelectColumns(TableEdit):
         listed = _listed(before, self.table)
         present = self._planned(before).source.schema.names
         wanted = set(self.columns).intersection(present)
-        return listed.draft.selecting_columns(listed.catalog.place(self.table), wanted, present)
+        return listed.draft.selecting_columns(listed.browser.place(self.table), wanted, present)
 
 
 class ReadColumnAs(TableEdit):
@@ -132,7 +132,7 @@ class ReadColumnAs(TableEdit):
         listed = _listed(before, self.table)
         how = {key: value for key in ("type", "format") if (value := getattr(self, key))}
         present = self._planned(before).source.schema.names
-        place = listed.catalog.place(self.table)
+        place = listed.browser.place(self.table)
         draft = listed.draft.typing_column(place, self.column, present, how)
         self._planned(before.then(draft))
         return draft
@@ -169,16 +169,16 @@ Edit = Annotated[
 
 def _listed(revision: Revision, table: str | None = None) -> Revision:
     """The same job, in which `tables` lists that table, or each that is selected."""
-    catalog = revision.catalog
-    if table and catalog.place(table).entry is not None:
+    browser = revision.browser
+    if table and browser.place(table).entry is not None:
         return revision
-    return revision.then(revision.draft.listing_tables(list(map(catalog.place, catalog.chosen))))
+    return revision.then(revision.draft.listing_tables(list(map(browser.place, browser.chosen))))
 
 
 def _of_the_same_tables(before: Revision, after: Revision) -> Revision:
-    gone = before.catalog.found.keys() - after.catalog.found.keys()
-    is_files = urls.kind_of(before.catalog.job.source.url) == "files"
-    if is_files and any(not before.catalog.choice(name).entry.path for name in gone):
+    gone = before.browser.found.keys() - after.browser.found.keys()
+    is_files = systems.at(before.browser.job.source.url) is systems.FILES
+    if is_files and any(not before.browser.choice(name).entry.path for name in gone):
         raise invalid(
             "tables-would-merge",
             "With only one table selected, every file that the source's pattern matches would "

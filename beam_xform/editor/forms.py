@@ -1,6 +1,5 @@
-"""A form for each directive, worked out from its syntax."""
+"""A form for each directive, made from the parameters that it declares."""
 
-import re
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,11 +7,9 @@ from pydantic import BaseModel
 from beam_xform import transforms
 from beam_xform.errors import invalid
 from beam_xform.transforms.calculation import Calculation
-from beam_xform.transforms.directive import Directive
-from beam_xform.transforms.words import as_word, quoted
+from beam_xform.transforms.directive import Directive, Effect
+from beam_xform.transforms.parameters import Parameter
 
-_SLOT = re.compile(r'\[[\w|-]+\]|"[A-Z_]+"|\b[A-Z_]+\b(?!\()…?|[a-z-]+(?:\|[a-z-]+)+')
-"""What a syntax leaves to the user: [OPTIONAL], "QUOTED", WORD, WORDS… or this|that."""
 _TITLES = {"map": "Map by lookup"}
 _PRESETS = {
     "mask": [
@@ -29,8 +26,7 @@ class Filled(BaseModel):
 
 
 def form_id(kind: type[Directive]) -> str:
-    call = re.search(r"(\w+)\(", kind.syntax)
-    return call[1] if call else kind.keyword()
+    return kind.function if issubclass(kind, Calculation) else kind.keyword
 
 
 def forms() -> list[dict[str, Any]]:
@@ -39,11 +35,11 @@ def forms() -> list[dict[str, Any]]:
             "id": (name := form_id(kind)),
             "title": _TITLES.get(name, name if name.isupper() else name.capitalize()),
             "help": " ".join((kind.__doc__ or "").split()),
-            "syntax": kind.syntax,
+            "syntax": kind.syntax(),
             "example": kind.examples[0].directive,
-            "takes": kind.takes,
-            "calculates": issubclass(kind, Calculation),
-            "fields": [_field(slot) for slot in _SLOT.findall(kind.syntax)],
+            "takes": kind.signature.takes.in_words,
+            "calculates": kind.signature.effect is Effect.APPENDS,
+            "fields": list(map(_field, kind.parameters)),
             "presets": _PRESETS.get(name, []),
         }
         for kind in transforms.DIRECTIVES
@@ -52,30 +48,18 @@ def forms() -> list[dict[str, Any]]:
 
 def spelt(filled: Filled) -> str:
     """The directive that a filled-in form stands for."""
-
-    def word(slot: re.Match[str]) -> str:
-        value = filled.values.get(_role(slot[0]), "")
-        if isinstance(value, list):
-            return " ".join(map(as_word, value))
-        if slot[0].startswith("[") and not value:
-            return ""
-        return quoted(value) if slot[0].startswith('"') else as_word(value)
-
     for kind in transforms.DIRECTIVES:
         if form_id(kind) == filled.form:
-            return _SLOT.sub(word, kind.syntax).strip()
+            given = [(each, filled.values.get(each.role, "")) for each in kind.parameters]
+            words = [each.spelt(value) for each, value in given if value or not each.is_optional]
+            return kind.written_with(words).strip()
     raise invalid("unknown-directive", "There is no such directive. Reload the page.")
 
 
-def _role(slot: str) -> str:
-    return slot.strip('[]"…')
-
-
-def _field(slot: str) -> dict[str, Any]:
-    role = _role(slot)
+def _field(parameter: Parameter[Any]) -> dict[str, Any]:
     return {
-        "role": role,
-        "choices": role.split("|") if role.islower() else None,
-        "optional": slot.startswith("["),
-        "many": slot.endswith("…"),
+        "role": parameter.role,
+        "choices": list(parameter.choices) or None,
+        "optional": parameter.is_optional,
+        "many": parameter.is_list,
     }

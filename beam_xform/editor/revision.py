@@ -10,7 +10,7 @@ from beam_xform.editor.job_file import JobFile
 from beam_xform.errors import Finding
 from beam_xform.job.editing import Draft
 from beam_xform.plan import Plan
-from beam_xform.plan.catalog import Catalog
+from beam_xform.plan.browser import Browser
 from beam_xform.plan.sensitive import Survey
 
 
@@ -23,8 +23,8 @@ class Revision:
     is_validated: bool = False
 
     @cached_property
-    def catalog(self) -> Catalog:
-        return Catalog(self.file.job(self.draft))
+    def browser(self) -> Browser:
+        return Browser(self.file.job(self.draft))
 
     def then(self, draft: Draft, touched: Collection[str] = ()) -> Self:
         findings = {table: found for table, found in self.findings.items() if table not in touched}
@@ -33,8 +33,8 @@ class Revision:
     def validated(self, survey: Survey) -> Self:
         """Against the source as it is now. Files in the target are a matter for `run`."""
         fresh = self.then(self.draft)
-        plan = Plan.of(fresh.catalog.job, replace=True)
-        owners: dict[str | None, str] = {c.name: name for name, c in fresh.catalog.chosen.items()}
+        plan = Plan.of(fresh.browser.job, replace=True)
+        owners: dict[str | None, str] = {c.name: name for name, c in fresh.browser.chosen.items()}
         findings: dict[str | None, list[Finding]] = defaultdict(list)
         for finding in [*map(while_editing, plan.findings), *survey.findings(plan)]:
             findings[owners.get(finding.table)].append(finding)

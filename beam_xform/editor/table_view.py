@@ -7,44 +7,44 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_xform import names, transforms
+from beam_xform import transforms
 from beam_xform.editor.forms import form_id
 from beam_xform.editor.revision import Revision
 from beam_xform.editor.values import Values
 from beam_xform.errors import Finding
+from beam_xform.model import names, types
+from beam_xform.model.types import type_name
 from beam_xform.plan import Plan, TablePlan
-from beam_xform.plan.catalog import Catalog, allowances
+from beam_xform.plan.browser import Browser, allowances
 from beam_xform.plan.mapping import ColumnMapping, column_mappings
 from beam_xform.plan.sensitive import Exposure, Survey
-from beam_xform.transforms.calculation import Calculation
-from beam_xform.transforms.words import as_word
-from beam_xform.values import types
-from beam_xform.values.types import type_name
+from beam_xform.transforms.directive import Effect
+from beam_xform.transforms.parameters import as_word
 
 Document = dict[str, Any]
 
 
 class TableView:
     def __init__(self, revision: Revision, name: str, survey: Survey) -> None:
-        catalog = revision.catalog
-        self.name, self.choice = name, catalog.choice(name)
-        self.is_selected = name in catalog.chosen
-        self.plan = catalog.plan(name)
+        browser = revision.browser
+        self.name, self.choice = name, browser.choice(name)
+        self.is_selected = name in browser.chosen
+        self.plan = browser.plan(name)
         self.is_text = False
         self.columns: list[ColumnMapping] = []
         self.exposures: list[Exposure] = []
-        self._allowances = allowances(catalog.job, self.choice)
+        self._allowances = allowances(browser.job, self.choice)
         # A full validation also knows what the target thinks of the table.
         found = [*self.plan.findings, *revision.findings.get(name, ())]
         self.findings = [f for f in dict.fromkeys(found) if f.table and f.code not in _FROM_SURVEY]
         for planned in self.plan.tables:
-            self.table = catalog.opened(planned)
-            self.is_text = catalog.source.default_format(self.choice.found) in _TEXT_FORMATS
+            self.table = planned.opened()
+            self.is_text = planned.source.default_format in _TEXT_FORMATS
             self.columns = column_mappings(self.table, nested=True)
             sample = (survey if self.is_selected else Survey(0)).sample(self.table)
             self.findings += filter(None, [sample.unread])
             rows = sample.rows.select(self.table.chain.source.names)
-            self.values = _values(catalog, self.plan, name, self.table, rows)
+            self.values = _values(browser, self.plan, name, self.table, rows)
             if self.is_selected:
                 self.exposures = list(survey.exposures(self.table, planned))
 
@@ -86,7 +86,9 @@ class TableView:
 
     def pairs(self, column: ColumnMapping) -> list[Document]:
         pairs = self.values.pairs(column)
-        if not self.plan.pseudonymiser and any(each.uses_key for each in column.directives):
+        if not self.plan.pseudonymiser and any(
+            each.signature.uses_key for each in column.directives
+        ):
             return [pair | {"after": None, "needsKey": True} for pair in pairs]
         return pairs
 
@@ -119,9 +121,7 @@ class TableView:
             "targetType": None if target is None else type_name(target.type),
             "declared": declared,
             "forms": _offered(source, target),
-            "steps": [
-                {"index": each.index, "keyword": each.keyword()} for each in column.directives
-            ],
+            "steps": [{"index": each.index, "keyword": each.keyword} for each in column.directives],
             "values": [] if _has_fields(source) else self.pairs(column),
             "findings": documents(f for f in findings if f.column == str(origin)),
             "exposure": _exposure(exposure) if exposure and source is not None else None,
@@ -147,14 +147,16 @@ def documents(findings: Iterable[Finding]) -> list[Document]:
 
 
 def _values(
-    catalog: Catalog, plan: Plan, name: str, table: TablePlan, rows: pa.RecordBatch
+    browser: Browser, plan: Plan, name: str, table: TablePlan, rows: pa.RecordBatch
 ) -> Values:
     """Without the key, pseudonyms are made with none and not shown, so that the rest can be."""
-    if not plan.pseudonymiser and any(step.directive.uses_key for step in table.chain.steps):
-        keyless = catalog.job.anonymization.model_copy(update={"algorithm": "sha256", "key": None})
-        catalog = Catalog(catalog.job.model_copy(update={"anonymization": keyless}))
-        plan = catalog.plan(name)
-        table = catalog.opened(plan.tables[0])
+    if not plan.pseudonymiser and any(
+        step.directive.signature.uses_key for step in table.chain.steps
+    ):
+        keyless = browser.job.anonymization.model_copy(update={"algorithm": "sha256", "key": None})
+        browser = Browser(browser.job.model_copy(update={"anonymization": keyless}))
+        plan = browser.plan(name)
+        table = plan.tables[0].opened()
     return Values.of(plan, table, rows)
 
 
@@ -174,8 +176,8 @@ def _accepting(source: pa.DataType | None, target: pa.DataType) -> list[str]:
     return [
         form_id(kind)
         for kind in transforms.DIRECTIVES
-        if (read := source if issubclass(kind, Calculation) else target) is not None
-        and (read == pa.null() or kind.accepts(types.plain(read)))
+        if (read := source if kind.signature.effect is Effect.APPENDS else target) is not None
+        and kind.signature.takes.accepts(read)
     ]
 
 

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import JobError, RunError
+from beam_xform.model import paths
+from beam_xform.model.text import as_text
 from beam_xform.plan import Plan, TablePlan
 from beam_xform.plan.mapping import ColumnMapping
 from beam_xform.plan.preview import transformed
 from beam_xform.transforms.calculation import Calculation
 from beam_xform.transforms.pseudonyms import fixed_text
-from beam_xform.values import paths
-from beam_xform.values.text import as_text
 
 _SHOWN, _LONGEST = 3, 200
 

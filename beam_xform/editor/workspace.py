@@ -4,14 +4,15 @@ import os
 import re
 import threading
 
-from beam_xform import connectors, names
+from beam_xform import connectors
 from beam_xform.editor import forms
 from beam_xform.editor.edits import AddEntries, Edit, NewLookup
 from beam_xform.editor.job_file import JobFile
 from beam_xform.editor.revision import Revision, while_editing
 from beam_xform.editor.table_view import Document, TableView, documents
 from beam_xform.errors import invalid
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model import names
 from beam_xform.plan import lookups
 from beam_xform.plan.sensitive import Survey
 
@@ -35,7 +36,7 @@ class Workspace:
         """Start again from the file."""
         with self._lock:
             opened = Revision(self._file, self._file.read())
-            job = opened.catalog.job
+            job = opened.browser.job
             connectors.open_target(job.target)  # The page could not mend it.
             self._history, self._saved = [opened], opened.draft
             self._survey = Survey(job.max_rejects)
@@ -49,7 +50,7 @@ class Workspace:
     def overview(self) -> Document:
         with self._lock:
             revision = self._history[-1]
-            job = revision.catalog.job
+            job = revision.browser.job
             return {
                 "revision": self._number,
                 "file": self._file.as_typed,
@@ -61,7 +62,7 @@ class Workspace:
                 "validated": revision.is_validated,
                 "findings": documents(revision.findings.get(None, ())),
                 "lookups": list(job.lookups),
-                "tables": [_summary(revision, name) for name in revision.catalog.found],
+                "tables": [_summary(revision, name) for name in revision.browser.found],
             }
 
     def table(self, name: str) -> Document:
@@ -76,14 +77,14 @@ class Workspace:
             return {"job": self.overview(), "table": view.document()}
 
     def lookup_fields(self, name: str) -> list[str]:
-        known = self._history[-1].catalog.job.lookups
+        known = self._history[-1].browser.job.lookups
         name = names.resolve(name, known, "lookup")
         return list(lookups.load(name, known[name]).rows.column_names)
 
     def cascade(self, table: str, index: int) -> list[str]:
         with self._lock:
             revision = self._history[-1]
-            return revision.draft.cascade(revision.catalog.place(table), index)
+            return revision.draft.cascade(revision.browser.place(table), index)
 
     def attempt(self, trial: Trial) -> Document:
         """What adding the entry would do."""
@@ -110,7 +111,7 @@ class Workspace:
     def refresh(self) -> Document:
         """Validate against the source as it is now. The page can browse and edit meanwhile."""
         revision = self._history[-1]
-        survey = Survey(revision.catalog.job.max_rejects)
+        survey = Survey(revision.browser.job.max_rejects)
         validated = revision.validated(survey)
         with self._lock:
             self._survey = survey
@@ -130,8 +131,8 @@ class Workspace:
             return self.overview()
 
     def _moved_to(self, history: list[Revision]) -> Document:
-        old, new = self._history[-1], history[-1].catalog.chosen
-        for name, choice in old.catalog.chosen.items():
+        old, new = self._history[-1], history[-1].browser.chosen
+        for name, choice in old.browser.chosen.items():
             is_read_alike = name in new and _formats(new[name].entry) == _formats(choice.entry)
             if not is_read_alike or any(
                 f.code == "not-sampled" for f in old.findings.get(name, ())
@@ -147,7 +148,7 @@ class Workspace:
 
 
 def _summary(revision: Revision, name: str) -> Document:
-    choice = revision.catalog.chosen.get(name)
+    choice = revision.browser.chosen.get(name)
     severities = [finding.severity for finding in revision.findings.get(name, ())]
     return {
         "name": name,
@@ -158,7 +159,7 @@ def _summary(revision: Revision, name: str) -> Document:
     }
 
 
-def _formats(entry: model.Table) -> set[tuple[str, str]]:
+def _formats(entry: spec.Table) -> set[tuple[str, str]]:
     return {(column.name, column.format) for column in entry.columns if column.format}
 
 

@@ -1,5 +1,5 @@
 """The job file as typed, frozen data."""
 
-from beam_xform.job.model import Job
+from beam_xform.job.spec import Job
 
 __all__ = ["Job"]

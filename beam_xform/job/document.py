@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from beam_xform import names, storage
+from beam_xform import storage
 from beam_xform.errors import Finding, JobError, error, guard, invalid
 from beam_xform.job.fields import Surroundings
+from beam_xform.model import names
 
 Model = TypeVar("Model", bound=BaseModel)
 MAX_BYTES = 256 << 20

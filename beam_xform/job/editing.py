@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
-from beam_xform import names
 from beam_xform.errors import invalid
-from beam_xform.job import json_text, model
+from beam_xform.job import json_text, spec
 from beam_xform.job.json_text import Steps, Verbatim
+from beam_xform.model import names
 
 _BLOCKS, _ENTRIES = "tableTransformations", "columnTransformations"
 
@@ -19,14 +19,14 @@ _BLOCKS, _ENTRIES = "tableTransformations", "columnTransformations"
 class Place:
     """Where the file speaks of one of the source's tables."""
 
-    table: model.Table
+    table: spec.Table
     entry: int | None
     """Its index in `tables`."""
     blocks: Sequence[int]
     """Its indexes in `tableTransformations`."""
 
 
-def table_entry(table: model.Table) -> dict[str, Any]:
+def table_entry(table: spec.Table) -> dict[str, Any]:
     return {"table": table.table} | ({"schema": table.schema_name} if table.schema_name else {})
 
 
@@ -74,7 +74,7 @@ class Draft:
         unlisted = [table_entry(place.table) for place in selected if place.entry is None]
         if not isinstance(tables := self.content.get("tables"), list):
             return self._setting(["tables"], unlisted)
-        stars = {at for at, t in enumerate(tables) if _long_form(t, "table")["table"] == model.ALL}
+        stars = {at for at, t in enumerate(tables) if _long_form(t, "table")["table"] == spec.ALL}
         return self._extending(["tables"], unlisted)._removing(["tables"], stars)
 
     def adding_tables(self, places: Sequence[Place]) -> Self:
@@ -115,7 +115,7 @@ class Draft:
             kept = {key: value for key, value in kept.items() if key not in ("type", "format")}
             column = {**kept, **how}
             return draft._setting([*steps, at], column if len(column) > 1 else column["name"])
-        return draft._extending(steps, [model.ALL] * (not listed) + [{"name": name, **how}])
+        return draft._extending(steps, [spec.ALL] * (not listed) + [{"name": name, **how}])
 
     def adding_lookup(self, name: str, rows: str) -> Self:
         """`rows` is JSON text, whose numbers keep their spelling."""

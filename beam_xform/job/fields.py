@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
-from beam_xform.job import urls
+from beam_xform import systems
 from beam_xform.job.secrets import HOW_TO_REFER, REFERENCE
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -36,15 +36,15 @@ class Surroundings:
         text = self.fill(text).removeprefix("file://")
         if not text or "\0" in text:
             raise ValueError("must be a path or a URL")
-        if urls.holds_password(text):
+        if systems.holds_password(text):
             raise ValueError(
                 'must not hold a password. Refer to it under "password", as env:NAME, and write '
                 "any other @ after the host as %40"
             )
-        if urls.kind_of(text) == "sqlite":
-            return self._sqlite_file(urls.respelt(text))
+        if systems.at(text).name == "sqlite":
+            return self._sqlite_file(systems.respelt(text))
         if _SCHEME.match(text):
-            return text if urls.kind_of(text) == "files" else urls.respelt(text)
+            return text if systems.at(text) is systems.FILES else systems.respelt(text)
         path = os.path.join(self.folder, os.path.expanduser(text))
         if _SCHEME.match(path):
             scheme, rest = path.split("://", 1)
@@ -54,12 +54,12 @@ class Surroundings:
         return os.path.join(path, "") if text.endswith("/") else path
 
     def _sqlite_file(self, url: str) -> str:
-        path = url.removeprefix(urls.SQLITE)
+        path = url.removeprefix(systems.SQLITE_PREFIX)
         if path in (url, "", ":memory:") or "?" in path:
             raise ValueError("must be sqlite:///relative/file or sqlite:////absolute/file")
         if _SCHEME.match(path := self.locate(path)):
             raise ValueError("must name a local file, by its absolute path in a remote job")
-        return urls.SQLITE + path
+        return systems.SQLITE_PREFIX + path
 
     def refer(self, reference: str) -> str:
         if not reference.startswith("file:"):

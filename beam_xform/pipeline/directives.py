@@ -1,60 +1,67 @@
-"""A chain as PTransforms: a named step for each directive, with lookups as side inputs."""
+"""Directives as steps of a graph, with lookups as side inputs."""
 
+import urllib.parse
 from collections.abc import Mapping, Sequence
-from urllib.parse import quote
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSideInput, AsSingleton
 
 from beam_xform import monitor
-from beam_xform.chunk import Chunk
-from beam_xform.job import model
-from beam_xform.pipeline.reading import Reading
-from beam_xform.plan import Chain, Plan, TablePlan, lookups
-from beam_xform.transforms.calculation import Calculation
+from beam_xform.job import spec
+from beam_xform.model.chunk import Chunk
+from beam_xform.pipeline.coder import Sealed
+from beam_xform.plan import Chain, Plan, lookups
+from beam_xform.plan.chain import applied
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import Lookup
 
+MOST_NAMED_TABLES = 20
+"""Beyond this, all tables share one step, so that the graph stops growing."""
+MOST_NAMED_DIRECTIVES = 100
+"""Beyond this, a table's directives share one step, as Beam recurses once for each step."""
 
-def branches(plan: Plan) -> dict[str, Chain]:
-    """A branch of the graph for each table with directives, and one for all the others."""
-    return {_branch(table): table.chain for table in plan.tables}
-
-
-def source_readings(plan: Plan) -> dict[str, Reading]:
-    return {
-        table.name: Reading(table.source, table.chain.source, _branch(table), plan.job.max_rejects)
-        for table in plan.tables
-    }
+Branch = Mapping[str, Chain]
+"""The tables that take one path through the graph, each with its directives."""
+SideInputs = Mapping[str, AsSideInput]
+"""A Lookup under each word that a directive has for one."""
 
 
-def _branch(table: TablePlan) -> str:
-    return (
-        "Table " + quote(table.name, safe=" ") if table.chain.steps else "Tables without directives"
-    )
+def branches(plan: Plan) -> dict[str, Branch]:
+    """By label: one for each table with directives, while those are few, and one for the rest."""
+    chains = {table.name: table.chain for table in plan.tables}
+    if sum(bool(chain.steps) for chain in chains.values()) > MOST_NAMED_TABLES:
+        return {"All tables": chains}
+    grouped: dict[str, dict[str, Chain]] = {}
+    for name, chain in chains.items():
+        own = f"Table {urllib.parse.quote(name, safe=' ')}"
+        grouped.setdefault(own if chain.steps else "Tables without directives", {})[name] = chain
+    return dict(grouped)
+
+
+def apply_branch(chunks: beam.PCollection, branch: Branch, inputs: SideInputs) -> beam.PCollection:
+    if not any(chain.steps for chain in branch.values()):
+        return chunks
+    if len(branch) > 1:
+        shared = beam.Map(_apply_chain, Sealed(branch), list(inputs), *inputs.values())
+        return chunks | "Directives" >> shared
+    (chain,) = branch.values()
+    if chain.reads_source_values:
+        chunks |= "Set source values aside" >> beam.Map(_prepare, Sealed(chain))
+    return apply_directives(chunks, chain.directives, inputs)
 
 
 def apply_directives(
-    chunks: beam.PCollection,
-    directives: Sequence[Directive],
-    side_inputs: Mapping[str, AsSideInput],
+    chunks: beam.PCollection, directives: Sequence[Directive], inputs: SideInputs
 ) -> beam.PCollection:
-    """`side_inputs` holds one Lookup under each word that a directive has for one."""
+    if len(directives) > MOST_NAMED_DIRECTIVES:
+        shared = beam.Map(_apply_all, Sealed(directives), list(inputs), *inputs.values())
+        return chunks | "Directives" >> shared
     for directive in directives:
-        lookup = [side_inputs[directive.lookup]] if directive.lookup else []
+        lookup = [inputs[directive.lookup]] if directive.lookup else []
         # A slash would open a level in the runner's graph.
         label = f"{directive.index + 1}. {directive.label}".replace("/", "_")
         chunks |= label >> beam.ParDo(directive, *lookup).with_output_types(Chunk)
     return chunks
-
-
-def apply_chain(
-    chunks: beam.PCollection, chain: Chain, side_inputs: Mapping[str, AsSideInput]
-) -> beam.PCollection:
-    directives = [step.directive for step in chain.steps]
-    if any(isinstance(directive, Calculation) for directive in directives):
-        chunks |= "Slice source values" >> beam.Map(_prepare, chain)
-    return apply_directives(chunks, directives, side_inputs)
 
 
 def load_lookups(begin: beam.pvalue.PBegin, plan: Plan) -> dict[str, AsSideInput]:
@@ -65,7 +72,7 @@ def load_lookups(begin: beam.pvalue.PBegin, plan: Plan) -> dict[str, AsSideInput
     return {word: loaded[lookup.name] for word, lookup in plan.lookups.items()}
 
 
-def load_lookup(begin: beam.pvalue.PBegin, name: str, settings: model.Lookup) -> AsSideInput:
+def load_lookup(begin: beam.pvalue.PBegin, name: str, settings: spec.Lookup) -> AsSideInput:
     """Workers read a lookup's file themselves, so a large one does not swell the graph."""
     return AsSingleton(
         begin
@@ -74,11 +81,20 @@ def load_lookup(begin: beam.pvalue.PBegin, name: str, settings: model.Lookup) ->
     )
 
 
-def _prepare(chunk: Chunk, chain: Chain) -> Chunk:
-    with monitor.step(f"calculate the new columns of {chunk.table}"):
-        return chain.prepare(chunk)
+def _prepare(chunk: Chunk, chain: Sealed[Chain]) -> Chunk:
+    return chain.content.prepare(chunk)
 
 
-def _load(_: bytes, name: str, settings: model.Lookup) -> Lookup:
+def _apply_chain(chunk: Chunk, branch: Sealed[Branch], words: list[str], *loaded: Lookup) -> Chunk:
+    return branch.content[chunk.table].apply(chunk, dict(zip(words, loaded, strict=True)))
+
+
+def _apply_all(
+    chunk: Chunk, directives: Sealed[Sequence[Directive]], words: list[str], *loaded: Lookup
+) -> Chunk:
+    return applied(directives.content, chunk, dict(zip(words, loaded, strict=True)))
+
+
+def _load(_: bytes, name: str, settings: spec.Lookup) -> Lookup:
     with monitor.step(f"load the lookup {name}"):
         return lookups.load(name, settings)

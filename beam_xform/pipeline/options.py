@@ -11,8 +11,8 @@ from apache_beam.options.pipeline_options import (
     TestOptions,
 )
 
-from beam_xform import names
 from beam_xform.errors import invalid
+from beam_xform.model import names
 
 LOCAL_RUNNERS = ("direct", "fnapi")
 _MEANT_FOR = {

@@ -1,74 +1,70 @@
-"""One list of pieces and one reader for all tables: a source for each would swamp the graph."""
+"""One reader for all tables, with an output for each branch: a source for each would be slow."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
+from apache_beam.pvalue import TaggedOutput
 
-from beam_xform import monitor
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import Piece, SourceTable
-from beam_xform.pipeline import coder  # noqa: F401 (it registers itself)
-
-Item = TypeVar("Item")
-
-
-@dataclass(frozen=True)
-class Reading:
-    table: SourceTable
-    columns: pa.Schema
-    branch: str
-    """The output that its chunks go to."""
-    max_rejects: int = 0
+from beam_xform.connectors.base import Piece
+from beam_xform.engine.changes import LogReader
+from beam_xform.engine.reading import TableReader
+from beam_xform.model.chunk import Chunk
+from beam_xform.pipeline.coder import Sealed
 
 
-class ReadTables(beam.PTransform):
-    """From one element, which starts it, to a PCollection of chunks for each branch."""
-
-    def __init__(self, readings: Mapping[str, Reading]) -> None:
-        super().__init__()
-        self._readings = readings
-
-    def expand(self, start: beam.PCollection) -> dict[str, beam.PCollection]:
-        readings = self._readings
-        branches = list(dict.fromkeys(reading.branch for reading in readings.values()))
-        outputs = (
-            start
-            | "List" >> beam.FlatMap(_shares, readings)
-            | "Spread shares" >> beam.Reshuffle()
-            | "Split" >> beam.FlatMap(_split, readings)
-            | "Spread pieces" >> beam.Reshuffle()
-            | "Read" >> beam.FlatMap(_read, readings).with_outputs(*branches)
-        )
-        for branch in branches:
-            outputs[branch].element_type = Chunk
-        return {branch: outputs[branch] for branch in branches}
+def read_tables(
+    start: beam.PCollection, reader: TableReader, branches: Mapping[str, Iterable[str]]
+) -> dict[str, beam.PCollection]:
+    """From one element, which starts it, to the chunks of each branch."""
+    sealed = Sealed(reader)
+    outputs = (
+        start
+        | "List" >> beam.FlatMap(_shares, sealed)
+        | "Spread shares" >> beam.Reshuffle()
+        | "Split" >> beam.FlatMap(_split, sealed)
+        | "Spread pieces" >> beam.Reshuffle()
+        | "Read" >> beam.FlatMap(_read, sealed, _routes(branches)).with_outputs(*branches)
+    )
+    return _chunks(outputs, branches)
 
 
-def _shares(_: object, readings: Mapping[str, Reading]) -> Iterator[Piece]:
-    for name, reading in readings.items():
-        with monitor.step(f"list {name}"):
-            shares = reading.table.shares()
-        yield from shares
+def read_changes(
+    start: beam.PCollection, reader: LogReader, branches: Mapping[str, Iterable[str]]
+) -> tuple[dict[str, beam.PCollection], beam.PCollection]:
+    """The changes of each branch, and the one state that is reached with them."""
+    read = beam.FlatMap(_read_log, Sealed(reader), _routes(branches))
+    outputs = start | "Read changes" >> read.with_outputs(*branches, main="state")
+    return _chunks(outputs, branches), outputs["state"]
 
 
-def _split(share: Piece, readings: Mapping[str, Reading]) -> Iterator[Piece]:
-    yield from stepwise(f"read {share.table}", readings[share.table].table.split(share))
+def _routes(branches: Mapping[str, Iterable[str]]) -> Sealed[dict[str, str]]:
+    return Sealed({table: label for label, tables in branches.items() for table in tables})
 
 
-def _read(piece: Piece, readings: Mapping[str, Reading]) -> Iterator[beam.pvalue.TaggedOutput]:
-    reading = readings[piece.table]
-    chunks = reading.table.read(piece, reading.columns, reading.max_rejects)
-    for chunk in stepwise(f"read {piece.table}", chunks):
-        yield beam.pvalue.TaggedOutput(reading.branch, chunk)
+def _chunks(outputs: Any, branches: Iterable[str]) -> dict[str, beam.PCollection]:
+    for label in branches:
+        outputs[label].element_type = Chunk
+    return {label: outputs[label] for label in branches}
 
 
-def stepwise(doing: str, items: Iterator[Item]) -> Iterator[Item]:
-    while True:
-        with monitor.step(doing):
-            item = next(items, None)
-        if item is None:
-            return
-        yield item
+def _shares(_: object, reader: Sealed[TableReader]) -> Iterator[Piece]:
+    return reader.content.shares()
+
+
+def _split(share: Piece, reader: Sealed[TableReader]) -> Iterator[Piece]:
+    return reader.content.split(share)
+
+
+def _read(
+    piece: Piece, reader: Sealed[TableReader], routes: Sealed[dict[str, str]]
+) -> Iterator[TaggedOutput]:
+    for chunk in reader.content.read(piece):
+        yield TaggedOutput(routes.content[chunk.table], chunk)
+
+
+def _read_log(
+    _: object, reader: Sealed[LogReader], routes: Sealed[dict[str, str]]
+) -> Iterator[object]:
+    for item in reader.content.read():
+        yield TaggedOutput(routes.content[item.table], item) if isinstance(item, Chunk) else item

@@ -1,21 +1,21 @@
-"""A whole job as one PTransform: read, transform, stage, commit."""
+"""A replication as a graph, and the public PTransform that runs a whole job."""
 
 import logging
-import uuid
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 import apache_beam as beam
-import pyarrow as pa
 
-from beam_xform import monitor
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import OutputTable, Report, Target
+from beam_xform.connectors.base import Report, Write
+from beam_xform.engine.changes import LogReader
+from beam_xform.engine.replication import Replication, new_run_id
+from beam_xform.engine.report import Reporter
+from beam_xform.engine.writing import Receipt, Writer
 from beam_xform.job import Job
-from beam_xform.pipeline.directives import apply_chain, branches, load_lookups, source_readings
-from beam_xform.pipeline.reading import ReadTables
-from beam_xform.pipeline.report import Receipt, Reporter, gathered
-from beam_xform.plan import Chain, Plan
+from beam_xform.model.chunk import Chunk
+from beam_xform.pipeline.coder import Group, Sealed
+from beam_xform.pipeline.directives import Branch, SideInputs, apply_branch, branches, load_lookups
+from beam_xform.pipeline.reading import read_changes, read_tables
+from beam_xform.plan import Plan
 from beam_xform.plan.state import State
 
 
@@ -31,81 +31,60 @@ class Replicate(beam.PTransform):
         self._job, self._replace = job, replace
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        plan = Plan.of(self._job, replace=self._replace, is_frozen=False)
+        plan = Plan.of(self._job, replace=self._replace, launcher_waits=False)
         plan.checked_target()
         for finding in plan.findings:
             logging.getLogger("beam_xform").warning("%s", finding)
-        return replicate(begin, plan, new_run_id(), self._replace)
+        write = Write(new_run_id(), overwrites=self._replace)
+        return replication_graph(begin, Replication.of_snapshot(plan, write))
 
 
-def new_run_id() -> str:
-    return uuid.uuid4().hex
-
-
-def replicate(
-    begin: beam.pvalue.PBegin, plan: Plan, run: str, replace: bool, state: State | None = None
-) -> beam.PCollection:
-    """`state` is to be stored with a snapshot that changes will follow."""
-    outputs = {table.name: table.output for table in plan.tables}
-    writer = _Writer(plan.checked_target(), run, outputs)
-    started = begin | "Start" >> beam.Impulse() | "Claim target" >> beam.Map(writer.begin)
-    chunks = started | "Read tables" >> ReadTables(source_readings(plan))
-    receipts = staged(begin, plan, chunks, writer.stage)
-    return receipts | "Commit" >> beam.Map(writer.commit, Reporter.of(plan, run), replace, state)
-
-
-def staged(
-    begin: beam.pvalue.PBegin,
-    plan: Plan,
-    chunks: Mapping[str, beam.PCollection],
-    stage: Callable[[Chunk], Receipt],
-) -> beam.PCollection:
-    """Transforms and stages the chunks of each branch. The one element is the list of receipts."""
-    lookups = load_lookups(begin, plan)
+def replication_graph(begin: beam.pvalue.PBegin, work: Replication) -> beam.PCollection:
+    """The one element of the result is the report."""
+    writer, paths = Sealed(work.writer), branches(work.plan)
+    started = begin | "Start" >> beam.Impulse() | "Claim target" >> beam.Map(_begin, writer)
+    if isinstance(work.reader, LogReader):
+        chunks, reached = read_changes(started, work.reader, paths)
+        states = beam.pvalue.AsList(reached)
+    else:
+        chunks = started | "Read tables" >> Group(read_tables, work.reader, paths)
+        states = [work.state]
+    lookups = load_lookups(begin, work.plan)
     receipts = [
-        chunks[branch] | branch >> _Branch(chain, lookups, stage)
-        for branch, chain in branches(plan).items()
+        chunks[label]
+        | label >> Group(_transform_and_stage, branch, lookups, work.writer.only(branch))
+        for label, branch in paths.items()
     ]
     # Only receipts are flattened and gathered. Batches would be copied, and held in memory.
-    return receipts | "All receipts" >> beam.Flatten() | "Gather" >> beam.combiners.ToList()
+    return (
+        receipts
+        | "All receipts" >> beam.Flatten()
+        | "Gather" >> beam.combiners.ToList()
+        | "Commit" >> beam.Map(_commit, writer, Sealed(work.reporter), states)
+    )
 
 
-@dataclass(frozen=True)
-class _Writer:
-    target: Target
-    run: str
-    outputs: Mapping[str, OutputTable]
-
-    def begin(self, _: bytes) -> None:
-        with monitor.step("prepare the target"):
-            self.target.begin(self.run, list(self.outputs.values()))
-
-    def stage(self, chunk: Chunk) -> Receipt:
-        table, rows = self.outputs[chunk.table], chunk.batch.num_rows
-        with monitor.step(f"write {table.name}"):
-            typed = chunk.with_batch(pa.record_batch(chunk.batch.columns, schema=table.schema))
-            place = self.target.stage(self.run, table, typed) if rows else None
-        return Receipt.of(chunk, place)
-
-    def commit(
-        self, receipts: Iterable[Receipt], reporter: Reporter, replace: bool, state: State | None
-    ) -> Report:
-        with monitor.step("commit the output"):
-            deliveries, tallies = gathered(receipts, self.outputs)
-            return self.target.commit(
-                self.run, deliveries, reporter.report(tallies, state), replace
-            )
+def _transform_and_stage(
+    chunks: beam.PCollection, branch: Branch, lookups: SideInputs, writer: Writer
+) -> beam.PCollection:
+    return apply_branch(chunks, branch, lookups) | "Write" >> beam.Map(_stage, Sealed(writer))
 
 
-class _Branch(beam.PTransform):
-    def __init__(
-        self,
-        chain: Chain,
-        lookups: Mapping[str, beam.pvalue.AsSideInput],
-        stage: Callable[[Chunk], Receipt],
-    ) -> None:
-        super().__init__()
-        self._chain, self._lookups, self._stage = chain, lookups, stage
+def _begin(_: bytes, writer: Sealed[Writer]) -> None:
+    writer.content.begin()
 
-    def expand(self, chunks: beam.PCollection) -> beam.PCollection:
-        return apply_chain(chunks, self._chain, self._lookups) | "Write" >> beam.Map(self._stage)
+
+def _stage(chunk: Chunk, writer: Sealed[Writer]) -> Receipt:
+    receipt = writer.content.stage(chunk)
+    for name, count in receipt.tally.rows.items():
+        beam.metrics.Metrics.counter("beam_xform", f"rows.{name}").inc(count)
+    return receipt
+
+
+def _commit(
+    receipts: Iterable[Receipt],
+    writer: Sealed[Writer],
+    reporter: Sealed[Reporter],
+    states: Sequence[State | None],
+) -> Report:
+    return writer.content.commit(receipts, reporter.content, states[0])

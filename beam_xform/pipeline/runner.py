@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import apache_beam as beam
@@ -12,12 +13,46 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import PipelineState
 
 from beam_xform import monitor, storage
+from beam_xform.engine.replication import Replication
+from beam_xform.engine.verify import Verification
 from beam_xform.errors import JobError, RunError, guard, invalid
 from beam_xform.monitor import Monitor
 from beam_xform.pipeline.flink import Flink
 from beam_xform.pipeline.options import LOCAL_RUNNERS, runner_name
+from beam_xform.pipeline.replicate import replication_graph
+from beam_xform.pipeline.verify import verification_graph
 
 Build = Callable[[beam.Pipeline], object]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Carries out the engine's work on the runner that Beam's options name."""
+
+    options: PipelineOptions
+    watcher: Monitor = field(default_factory=Monitor)
+
+    def replicate(self, work: Replication) -> None:
+        self.execute(lambda begin: replication_graph(begin, work))
+
+    def verify(self, work: Verification) -> None:
+        self.execute(lambda begin: verification_graph(begin, work))
+
+    def submit(self, work: Replication) -> None:
+        """Does not wait: the graph claims the target, commits and reports by itself."""
+        pipeline = new_pipeline(self.options)
+        replication_graph(pipeline, work)
+        _submitted(pipeline)
+
+    def execute(self, build: Build) -> None:
+        """Returns once the graph has run to its end. An interrupt cancels it."""
+        if self.options.view_as(GoogleCloudOptions).template_location:
+            message = "With --template_location nothing runs. See docs/dataflow.md."
+            raise invalid("bad-option", message)
+        pipeline = new_pipeline(self.options)
+        build(pipeline)
+        with monitor.listening(self.watcher), guard("run the pipeline"):
+            (_run_here if is_local(self.options) else _run_there)(pipeline, self.watcher)
 
 
 def is_local(options: PipelineOptions) -> bool:
@@ -39,23 +74,6 @@ def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
         return beam.Pipeline(Flink(options) if name == "flink" else None, options)
     except (ValueError, ImportError) as flaw:
         raise invalid("bad-option", " ".join(str(flaw).split())) from None
-
-
-def submit(build: Build, options: PipelineOptions) -> None:
-    """Hands the graph to a runner that goes on without this process."""
-    pipeline = new_pipeline(options)
-    build(pipeline)
-    _submitted(pipeline)
-
-
-def execute(build: Build, options: PipelineOptions, watcher: Monitor) -> None:
-    """Returns once the graph has run to its end. An interrupt cancels it."""
-    if options.view_as(GoogleCloudOptions).template_location:
-        raise invalid("bad-option", "With --template_location nothing runs. See docs/dataflow.md.")
-    pipeline = new_pipeline(options)
-    build(pipeline)
-    with monitor.listening(watcher), guard("run the pipeline"):
-        (_run_here if is_local(options) else _run_there)(pipeline, watcher)
 
 
 def _run_here(pipeline: beam.Pipeline, watcher: Monitor) -> None:

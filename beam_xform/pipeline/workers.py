@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
     PipelineOptions,
     PortableOptions,
     SetupOptions,
@@ -11,7 +12,8 @@ from apache_beam.options.pipeline_options import (
 )
 
 from beam_xform import storage
-from beam_xform.errors import Finding, JobError, error, warning
+from beam_xform.engine.verify import SHARE_A_FOLDER
+from beam_xform.errors import Finding, JobError, error, invalid, warning
 from beam_xform.pipeline.flink import cluster_url
 from beam_xform.pipeline.options import runner_name
 from beam_xform.plan import Plan
@@ -25,6 +27,15 @@ def are_apart(options: PipelineOptions) -> bool:
     if environment == "PROCESS" and runner_name(options) == "flink":
         return bool(cluster_url(options) or options.view_as(PortableOptions).job_endpoint)
     return environment != "LOOPBACK"
+
+
+def shared_folder(options: PipelineOptions) -> str | None:
+    """A folder that workers and this process both reach. None if any local one will do."""
+    folder: str | None = options.view_as(GoogleCloudOptions).temp_location
+    if not folder and are_apart(options):
+        message = f"The workers hand their verdict back in a file. {SHARE_A_FOLDER}"
+        raise invalid("bad-option", message)
+    return folder
 
 
 def checked(plan: Plan, options: PipelineOptions) -> list[Finding]:

@@ -1,74 +1,94 @@
-"""A table's directives, tried in order against its schema.
+"""A table's directives, bound in order to its columns.
 
 Each directive's effect on the schema is found by running it on no rows, so what validation says
 and what a run does cannot differ.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import pyarrow as pa
 
-from beam_xform import names, transforms
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import Note
-from beam_xform.errors import Finding, JobError, invalid, warning
-from beam_xform.job import model
-from beam_xform.names import quote
-from beam_xform.transforms.calculation import Calculation
-from beam_xform.transforms.directive import Directive
-from beam_xform.transforms.entry import Entry
-from beam_xform.transforms.filter import Filter
+from beam_xform import monitor, transforms
+from beam_xform.errors import Finding, JobError, error, invalid, warning
+from beam_xform.job import spec
+from beam_xform.model import arrays, lineage, names, paths
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.findings import Note
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
+from beam_xform.transforms.directive import Directive, Effect, Inputs, Protection, check_is_single
 from beam_xform.transforms.lookup import Lookup
+from beam_xform.transforms.parameters import words_of
 from beam_xform.transforms.pseudonyms import Pseudonymiser
-from beam_xform.values import arrays, lineage, paths
-from beam_xform.values.paths import Path
+
+AnyChunk = TypeVar("AnyChunk", bound=Chunk)
+Dependencies = Mapping[str, frozenset[str]]
+"""For each column, the source columns that its values are made from."""
 
 
 @dataclass(frozen=True)
-class Line:
-    """An entry as the job gives it. Without a directive, it could not be parsed."""
+class Entry:
+    """One of a table's transformations."""
 
-    entry: Entry
+    text: str
     column_name: str | None
     directive: Directive | None
+    """None if the text could not be parsed."""
 
 
-def parse_lines(
-    entries: Sequence[model.ColumnTransformation], pseudonymiser: Pseudonymiser, note: Note
-) -> list[Line]:
-    lines = []
-    for index, given in enumerate(entries):
-        entry, directive = Entry(given.directive, index, pseudonymiser), None
+def parse_entries(
+    given: Sequence[spec.ColumnTransformation], pseudonymiser: Pseudonymiser, note: Note
+) -> list[Entry]:
+    entries = []
+    for index, each in enumerate(given):
+        directive = None
         try:
-            directive = transforms.parse(entry)
+            directive = transforms.parse(each.directive, index, pseudonymiser)
         except JobError as failure:
-            note(failure.findings[0].at(None, given.column_name, index))
-        lines.append(Line(entry, given.column_name, directive))
-    return lines
+            note(failure.findings[0].at(None, each.column_name, index))
+        entries.append(Entry(each.directive, each.column_name, directive))
+    return entries
 
 
-def source_words(lines: Sequence[Line]) -> list[str]:
-    """The words that must mean something in the source, as no earlier entry brought them about."""
+def directives_of(entries: Iterable[Entry]) -> list[Directive]:
+    return [entry.directive for entry in entries if entry.directive]
+
+
+def source_words(entries: Sequence[Entry]) -> list[str]:
+    """The columns and paths that the entries name, and that no earlier entry has created."""
     words: list[str] = []
-    created: list[str] = []
-    for directive in (line.directive for line in lines if line.directive):
-        if not any(names.leads_into(directive.column, name) for name in created):
-            words.append(directive.column)
-        created += filter(None, [directive.creates])
+    created: set[str] = set()
+    for directive in directives_of(entries):
+        words += [word for word in directive.inputs if created.isdisjoint(names.starts(word))]
+        if directive.creates:
+            created.add(names.fold(directive.creates))
     return words
 
 
 @dataclass(frozen=True)
 class Step:
+    """A directive, and the source fields that its words stand for."""
+
     directive: Directive
     origin: Path | None
     """The source field that it acts on; None for a calculated column."""
-    depends_on: str
-    """The source column that its values come from, be they calculated or not."""
+    source_inputs: Sequence[Path]
+    depends_on: frozenset[str]
+    """All the source columns that its result depends on."""
+    columns: Dependencies
+    """For a filter: the table's columns at the point where it runs."""
+
+    @property
+    def effect(self) -> Effect:
+        return self.directive.signature.effect
+
+    @property
+    def protection(self) -> Protection:
+        return self.directive.signature.protection
 
 
 @dataclass(frozen=True)
@@ -77,29 +97,25 @@ class Chain:
     steps: Sequence[Step]
     target: pa.Schema
     origins: Mapping[Path, Path | None]
-    """For each field of the target, where it comes from."""
-    depends_on: Mapping[str, str]
-    """For each column of the target, the source column that its values come from."""
+    """For each field of the target, the source field that it comes from."""
+    depends_on: Dependencies
 
     @classmethod
-    def planned(
+    def bound(
         cls,
         source: pa.Schema,
-        lines: Sequence[Line],
+        entries: Sequence[Entry],
         note: Note,
         unselected: Sequence[str] = (),
         misspelt: Sequence[str] = (),
     ) -> Self:
         """`misspelt` are names that have had their finding already."""
-        no_rows = Chunk("", (), arrays.empty_batch(lineage.tagged(source)))
-        trial = _Trial(source, unselected, no_rows, doubtful=list(misspelt))
-        for line in lines:
-            for finding in trial.attempt(line):
+        trial = _Trial(source, unselected, misspelt)
+        for entry in entries:
+            for finding in trial.attempt(entry):
                 note(finding)
-        schema = trial.chunk.batch.schema
-        origins = {path: lineage.origin(field) for path, field in paths.walk(schema)}
-        depends_on = {name: trial.depends_on(name) for name in schema.names}
-        chain = cls(source, trial.steps, lineage.untagged(schema), origins, depends_on)
+        origins = {path: lineage.origin(field) for path, field in paths.walk(trial.schema)}
+        chain = cls(source, trial.steps, lineage.untagged(trial.schema), origins, trial.depends_on)
         for step in chain.steps:
             directive = step.directive
             if not trial.may_have_failed(directive.column):
@@ -107,38 +123,66 @@ class Chain:
                     note(finding.at(None, str(step.origin or directive.column), directive.index))
         return chain
 
-    def peers(self, step: Step) -> list[Directive]:
-        """The other directives on the same source field, or on a record around it."""
-        return [other.directive for other in self.steps_on(step.origin) if other is not step]
+    @property
+    def directives(self) -> list[Directive]:
+        return [step.directive for step in self.steps]
+
+    @property
+    def filters(self) -> list[Step]:
+        return [step for step in self.steps if step.effect is Effect.FILTERS]
+
+    @property
+    def reads_source_values(self) -> bool:
+        return any(step.source_inputs for step in self.steps)
+
+    @cached_property
+    def new_names(self) -> dict[str, str]:
+        """The target's name for each source column that reaches it."""
+        origins = {name: self.origins[Path((name,))] for name in self.target.names}
+        return {origin.column: name for name, origin in origins.items() if origin}
+
+    def steps_in(self, column: str) -> Sequence[Step]:
+        """Those that act on that source column, or on a field inside it."""
+        return self._steps_by_column.get(column, ())
 
     def steps_on(self, origin: Path | None) -> list[Step]:
-        return [step for step in self.steps if origin and step.origin and step.origin.holds(origin)]
+        """Those that act on that source field, or on a record around it."""
+        if not origin:
+            return []
+        return [s for s in self.steps_in(origin.column) if s.origin and s.origin.holds(origin)]
 
-    def filters(self) -> dict[int, str]:
-        """The source column that each filter depends on, by the filter's index."""
-        filters = (step for step in self.steps if isinstance(step.directive, Filter))
-        return {step.directive.index: step.depends_on for step in filters}
+    def peers(self, step: Step) -> list[Directive]:
+        return [other.directive for other in self.steps_on(step.origin) if other is not step]
 
-    def prepare(self, chunk: Chunk) -> Chunk:
-        """Work out the calculated columns, while the values are as the source gave them."""
-        for step in self.steps:
-            if isinstance(step.directive, Calculation) and step.origin:
-                chunk = step.directive.prepare(chunk, step.origin, self.peers(step))
-        return chunk
+    def prepare(self, chunk: AnyChunk) -> AnyChunk:
+        """Sets aside what directives need of the values as the source delivered them."""
+        with monitor.step(f"read the source values of {chunk.table}"):
+            needed = {
+                step.directive.index: _set_aside(step, chunk.batch, self.peers(step))
+                for step in self.steps
+                if step.source_inputs
+            }
+        return replace(chunk, source_values=needed) if needed else chunk
 
     def apply(self, chunk: Chunk, lookups: Mapping[str, Lookup]) -> Chunk:
-        """The whole chain in one go, outside a pipeline."""
-        chunk = self.prepare(chunk)
-        for step in self.steps:
-            chunk = step.directive(chunk, lookups.get(step.directive.lookup or ""))
-        return self.finish(chunk)
+        """All the directives in turn. Each reports its own failures and metrics."""
+        return applied(self.directives, self.prepare(chunk), lookups)
 
     def finish(self, chunk: Chunk) -> Chunk:
+        """With exactly the target's schema."""
         return chunk.with_batch(pa.record_batch(chunk.batch.columns, schema=self.target))
+
+    @cached_property
+    def _steps_by_column(self) -> dict[str, list[Step]]:
+        steps = defaultdict(list)
+        for step in self.steps:
+            if step.origin:
+                steps[step.origin.column].append(step)
+        return dict(steps)
 
     def _look_alikes(self, step: Step) -> Iterator[Finding]:
         """Fields that the entry's word could also have meant, as `SSN` for `ssn`."""
-        if not (step.origin and step.directive.protection):
+        if not (step.origin and step.directive.signature.protection):
             return
         for twin in self._spelt_alike[names.fold(str(step.origin))]:
             if not self.steps_on(twin):
@@ -156,66 +200,101 @@ class Chain:
         return groups
 
 
-@dataclass
-class _Trial:
-    source: pa.Schema
-    unselected: Sequence[str]
-    chunk: Chunk
-    steps: list[Step] = field(default_factory=list)
-    doubtful: list[str] = field(default_factory=list)
-    """Names that a bad entry may have meant to create."""
-    failed: list[str] = field(default_factory=list)
-    """Names that a bad entry may have meant to act on."""
-    calculated: dict[str, str] = field(default_factory=dict)
-    """The source column of each calculated one, by every name that it has had."""
+def applied(directives: Sequence[Directive], chunk: Chunk, lookups: Mapping[str, Lookup]) -> Chunk:
+    for directive in directives:
+        (chunk,) = directive.process(chunk, lookups.get(directive.lookup or ""))
+    return chunk
 
-    def attempt(self, line: Line) -> Iterator[Finding]:
-        if not (directive := line.directive):
-            self.doubtful += line.entry.words[1:]
-            self.failed += line.entry.words[1:]
+
+def _set_aside(step: Step, rows: pa.RecordBatch, peers: Sequence[Directive]) -> list[pa.Array]:
+    values = [paths.values_at(rows, origin) for origin in step.source_inputs]
+    return step.directive.set_aside(values, peers)
+
+
+class _Trial:
+    """Applies entries to a batch of no rows, whose fields remember where they came from."""
+
+    def __init__(self, source: pa.Schema, unselected: Sequence[str], misspelt: Sequence[str]):
+        self.source, self.unselected = source, unselected
+        self.steps: list[Step] = []
+        self.depends_on = {name: frozenset([name]) for name in source.names}
+        self._no_rows = arrays.empty_batch(source)
+        self._chunk = Chunk("", (), arrays.empty_batch(lineage.tagged(source)))
+        self._doubtful = list(misspelt)
+        """Names that a bad entry may have meant to create."""
+        self._failed: list[str] = []
+        """Names that a bad entry may have meant to act on."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._chunk.batch.schema
+
+    def attempt(self, entry: Entry) -> Iterator[Finding]:
+        if not (directive := entry.directive):
+            self._doubtful += words_of(entry.text)[1:]
+            self._failed += words_of(entry.text)[1:]
             return
         try:
-            path = self._find(directive.column)
-            origin = lineage.origin(paths.field_at(self.chunk.batch.schema, path))
-            self._apply(directive, path, origin)
+            step = self._applied(directive)
         except JobError as failure:
-            follows_on = failure.findings[0].code == "unknown-column" and any(
-                names.leads_into(directive.column, name) for name in self.doubtful
+            is_consequence = failure.findings[0].code == "unknown-column" and any(
+                names.leads_into(word, name) for word in directive.inputs for name in self._doubtful
             )
-            self.doubtful += filter(None, [directive.creates])
-            self.failed.append(directive.column)
-            if not follows_on:
+            self._doubtful += filter(None, [directive.creates])
+            self._failed.append(directive.column)
+            if not is_consequence:
                 yield failure.findings[0].at(None, directive.column, directive.index)
             return
-        if line.column_name and (
-            problem := self._disagreement(line.column_name, directive, origin)
-        ):
-            yield Finding(
-                "error", "wrong-column-name", problem, None, line.column_name, directive.index
-            )
+        self.steps.append(step)
+        given = entry.column_name
+        if given and (problem := self._disagreement(given, directive, step.origin)):
+            yield error("wrong-column-name", problem).at(None, given, directive.index)
 
     def may_have_failed(self, word: str) -> bool:
-        return names.closest(word, self.failed) is not None
+        return names.closest(word, self._failed) is not None
 
-    def depends_on(self, column: str) -> str:
-        origin = lineage.origin(paths.field_at(self.chunk.batch.schema, Path((column,))))
-        return origin.column if origin else self.calculated[column]
-
-    def _apply(self, directive: Directive, path: Path, origin: Path | None) -> None:
-        directive.check(self.chunk.batch.schema, path)
-        if isinstance(directive, Calculation) and origin:
+    def _applied(self, directive: Directive) -> Step:
+        path, effect = self._find(directive.column), directive.signature.effect
+        source_inputs = [self._source_input(directive, word) for word in directive.source_inputs]
+        directive.check(self.schema, path)
+        for origin in source_inputs:
             directive.check_source(self.source, origin)
-            source_rows = self.chunk.with_batch(arrays.empty_batch(self.source))
-            self.chunk = directive.prepare(source_rows, origin, []).with_batch(self.chunk.batch)
-        step = Step(directive, origin, self.depends_on(path.column))
-        self.chunk = directive.apply(self.chunk, path, None)
-        self.steps.append(step)
-        if directive.creates and (isinstance(directive, Calculation) or not origin):
-            self.calculated[directive.creates] = step.depends_on
+        depends_on = frozenset(origin.column for origin in source_inputs)
+        if effect is not Effect.APPENDS:
+            depends_on |= self.depends_on[path.column]
+        origin_now = lineage.origin(paths.field_at(self.schema, path))
+        columns = dict(self.depends_on) if effect is Effect.FILTERS else {}
+        step = Step(directive, origin_now, source_inputs, depends_on, columns)
+
+        inputs = Inputs(source_values=_set_aside(step, self._no_rows, []))
+        self._chunk = directive.apply(self._chunk, path, inputs)
+        self._track(step, path)
+        return step
+
+    def _track(self, step: Step, path: Path) -> None:
+        """Keeps `depends_on` in line with the columns that the step leaves."""
+        if step.effect is Effect.REPLACES:
+            self.depends_on[path.column] = step.depends_on
+        elif step.effect is Effect.APPENDS or not path.parent.steps:
+            if step.effect in (Effect.RENAMES, Effect.DROPS):
+                del self.depends_on[path.column]
+            if step.directive.creates:
+                self.depends_on[step.directive.creates] = step.depends_on
+
+    def _source_input(self, directive: Directive, word: str) -> Path:
+        path = self._find(word)
+        check_is_single(path, directive.keyword)
+        if not (origin := lineage.origin(paths.field_at(self.schema, path))):
+            raise invalid(
+                "not-in-source",
+                f"{directive.keyword} reads values as the source gives them, and "
+                f"{quote(str(path))} is itself calculated. Use its source column instead.",
+            )
+        return origin
 
     def _find(self, word: str) -> Path:
         try:
-            return paths.find(word, self.chunk.batch.schema)
+            return paths.find(word, self.schema)
         except JobError as failure:
             raise self._explained(word) or failure from None
 
@@ -223,7 +302,9 @@ class _Trial:
         """Why a word that once meant a column no longer does."""
         for step in reversed(self.steps):
             earlier = step.directive
-            if earlier.changes_names and names.leads_into(word, earlier.column):
+            if earlier.signature.effect in (Effect.RENAMES, Effect.DROPS) and names.leads_into(
+                word, earlier.column
+            ):
                 was = f"Entry {earlier.index + 1} has"
                 if earlier.creates:
                     now = f"renamed {quote(earlier.column)} to {quote(earlier.creates)}"
@@ -237,8 +318,8 @@ class _Trial:
 
     def _disagreement(self, given: str, directive: Directive, origin: Path | None) -> str | None:
         fair = [str(origin), origin.column] if origin else [directive.column]
-        if isinstance(directive, Calculation):
-            fair.append(directive.new)
+        if directive.signature.effect is Effect.APPENDS:
+            fair.append(str(directive.creates))
         others = [name for name in self.source.names if name not in fair]
         if names.matches(given, fair) and given not in others:
             return None

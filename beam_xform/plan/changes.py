@@ -7,20 +7,30 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from beam_xform.connectors import changes
-from beam_xform.connectors.base import Keys, OutputTable, Source, Target
-from beam_xform.connectors.changes.base import ChangeLog, Watched
-from beam_xform.errors import Finding, error, warning
-from beam_xform.job import Job, model, urls
-from beam_xform.names import fold
+from beam_xform import systems
+from beam_xform.connectors.base import (
+    CapturedTable,
+    ChangeLog,
+    OutputTable,
+    Source,
+    Target,
+    WriteMode,
+)
+from beam_xform.errors import Finding, error, invalid, warning
+from beam_xform.job import Job
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.change import Op
+from beam_xform.model.names import fold
+from beam_xform.plan.chain import Chain
 from beam_xform.plan.state import Recipe, State
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.lookup import Lookup
+from beam_xform.transforms.parameters import words_of
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 
-def review_mode(job: Job, launcher_waits: bool) -> Iterator[Finding]:
-    if job.mode == "snapshot" and job.source.format in model.EVENT_FORMATS:
+def review_mode(job: Job, source: Source | None, launcher_waits: bool) -> Iterator[Finding]:
+    if job.mode == "snapshot" and source and not source.has_rows:
         message = f'{job.source.format} files hold changes, not rows. Set "mode": "changes".'
         yield error("wrong-mode", message)
     if job.mode == "changes" and not launcher_waits:
@@ -31,28 +41,61 @@ def review_mode(job: Job, launcher_waits: bool) -> Iterator[Finding]:
         )
 
 
-def loosened(table: OutputTable) -> OutputTable:
-    """With no constraint but its key. Changes are applied in sets, between which a unique value
-    may be in two rows, and the source can drop a constraint without the log saying so."""
+def output_for(table: OutputTable) -> OutputTable:
+    """The table with no constraint but its key. Changes are applied in sets, between which a
+    unique value may be in two rows, and the source can drop a constraint without logging that."""
     key = table.keys.primary
     fields = (field if field.name in key else field.with_nullable(True) for field in table.schema)
-    return replace(table, schema=pa.schema(fields), keys=Keys(key))
+    return replace(table, schema=pa.schema(fields), keys=Keys(key), takes_changes=True)
 
 
-def keyless(target_is_keyed: bool) -> Finding:
+def review_key(key: Sequence[str], target: Target | None) -> Iterator[Finding]:
+    if key:
+        return
     remedy = 'Set "primaryKey" to the columns that identify a row.'
-    if target_is_keyed:
-        return error("no-primary-key", f"Changes are merged by key, and it has none. {remedy}")
-    return warning("no-primary-key", f"It has no key to match a change to its row by. {remedy}")
+    if target and target.mode_for_changes is WriteMode.MERGE:
+        yield error("no-primary-key", f"Changes are merged by key, and it has none. {remedy}")
+    else:
+        yield warning("no-primary-key", f"It has no key to match a change to its row by. {remedy}")
 
 
 def open_log(job: Job, source: Source, target: Target, tables: Sequence[TablePlan]) -> ChangeLog:
-    watched = [
-        Watched(t.source, t.chain.source, t.key, bool(t.chain.filters()) or not target.is_keyed)
+    if not source.has_change_log:
+        raise invalid(
+            "no-change-log",
+            'This source keeps no log of its changes. "mode": "changes" reads PostgreSQL, MySQL, '
+            'or files whose "format" is debezium or datastream.',
+        )
+    if not target.mode_for_changes:
+        raise invalid("wrong-mode", 'This target takes only snapshots. Remove "mode": "changes".')
+    appends = target.mode_for_changes is WriteMode.APPEND
+    captured = [
+        CapturedTable(t.source, t.chain.source, t.key, appends or _needs_whole_rows(t.chain))
         for t in tables
     ]
+    # A running replica's slot and publication have this name, so how it is made never changes.
     identity = _digest([job.source.url, job.target.url, *sorted(table.name for table in tables)])
-    return changes.open_log(job.source, source, watched, f"beam_xform_{identity[:16]}")
+    return source.change_log(captured, f"beam_xform_{identity[:16]}")
+
+
+def ignored_operations(job: Job, table: TablePlan) -> set[Op]:
+    ignored = {Op[word] for word in [*job.dml_blacklist, *table.selection.dml_blacklist]}
+    return ignored | {Op.BEFORE} if Op.UPDATE in ignored else ignored
+
+
+def checking_keys(job: Job, table: TablePlan, log: ChangeLog) -> TablePlan:
+    """Has the target check new keys where two rows could come to share one, and it can tell.
+
+    They could if the key is the job's own choice, or has text, whose pseudonym ignores padding.
+    """
+    chain = table.chain
+    hashed = {
+        c for step in chain.steps if step.directive.signature.uses_key for c in step.depends_on
+    }
+    texts = {field.name for field in chain.source if field.type == pa.string()}
+    may_share = table.key != table.source.keys.primary or bool(hashed & texts & set(table.key))
+    can_tell = log.is_exactly_once and not ignored_operations(job, table)
+    return replace(table, output=replace(table.output, checks_new_keys=may_share and can_tell))
 
 
 def recipe(
@@ -61,18 +104,18 @@ def recipe(
     tables: Sequence[TablePlan],
     lookups: Mapping[str, Lookup],
 ) -> Recipe:
-    kind = urls.kind_of(job.source.url)
+    system = systems.at(job.source.url, job.source.format)
     return {
-        "source": job.source.format if kind == "files" else kind,
+        "source": job.source.format if system.formats else system.name,
         "anonymization": pseudonymiser and [pseudonymiser.algorithm, pseudonymiser.fingerprint],
         "softDeletes": job.target.soft_deletes,
         "tables": {
             table.name: {
                 "columns": {field.name: str(field.type) for field in table.chain.source},
-                "formats": {fold(c.name): c.format for c in table.entry.columns if c.format},
+                "formats": {fold(c.name): c.format for c in table.selection.columns if c.format},
                 "key": list(table.key),
                 # A directive's arguments may be data.
-                "directives": _digest([line.entry.words for line in table.lines]),
+                "directives": _digest([words_of(entry.text) for entry in table.entries]),
                 "filterLookups": _filter_lookups(table, lookups),
             }
             for table in tables
@@ -83,7 +126,7 @@ def recipe(
 def review(
     log: ChangeLog, state: State | None, now: Recipe, so_far: Iterable[Finding]
 ) -> Iterator[Finding]:
-    """Whether the source and the job can go on from that state, or start without one."""
+    """Reports what keeps the job from going on from that state, or from starting without one."""
     differences = list(state.differences(now)) if state else []
     # Without a key to compare, the advice to start afresh would be wrong.
     if not any(finding.severity == "error" and not finding.table for finding in so_far):
@@ -92,15 +135,21 @@ def review(
         yield from log.assess(state.position if state else None)
 
 
+def _needs_whole_rows(chain: Chain) -> bool:
+    return bool(chain.filters) or any(len(columns) > 1 for columns in chain.depends_on.values())
+
+
 def _filter_lookups(table: TablePlan, lookups: Mapping[str, Lookup]) -> dict[str, str]:
     """Digests of those that decide which rows a filter keeps. Were one to change, the filter could
     hold back the delete of a row that it once let in."""
-    filters = table.chain.filters().items()
     return {
         lookup.name: _lookup_digest(lookup)
         for step in table.chain.steps
         if (lookup := lookups.get(step.directive.lookup or ""))
-        and any(at > step.directive.index and column == step.depends_on for at, column in filters)
+        and any(
+            later.directive.index > step.directive.index and later.depends_on >= step.depends_on
+            for later in table.chain.filters
+        )
     }
 
 

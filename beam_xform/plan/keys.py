@@ -1,22 +1,22 @@
 """What becomes of a table's keys, and of the ties between its columns and to other tables."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from beam_xform import names
-from beam_xform.connectors.base import Keys, Note, SourceTable
+from beam_xform.connectors.base import SourceTable
 from beam_xform.errors import Finding, JobError, error, warning
-from beam_xform.job import model
-from beam_xform.names import quote
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.findings import Note
+from beam_xform.model.names import quote
 from beam_xform.plan.chain import Chain
-from beam_xform.transforms.directive import Directive
-from beam_xform.values.paths import Path
+from beam_xform.transforms.directive import Directive, Effect
 
 _OR_ANOTHER_KEY = 'or set "primaryKey" to other columns, or to [] for none.'
 
 
-def source_keys(entry: model.Table, table: SourceTable, note: Note) -> Keys:
+def source_keys(entry: spec.Table, table: SourceTable, note: Note) -> Keys:
     """The source's own, but for a primary key that the job gives."""
     if entry.primary_key is None:
         return table.keys
@@ -32,7 +32,7 @@ def source_keys(entry: model.Table, table: SourceTable, note: Note) -> Keys:
 
 def target_keys(keys: Keys, chain: Chain) -> Keys:
     """Those that still tell rows apart, by their new names."""
-    new_names = _new_names(chain)
+    new_names = chain.new_names
 
     def carried(key: Sequence[str]) -> tuple[str, ...]:
         is_intact = all(column in new_names and not _merging(chain, column) for column in key)
@@ -51,7 +51,7 @@ def merged_rows(keys: Keys, chain: Chain) -> Iterator[Finding]:
             yield error("key-not-selected", message, column)
         for directive in _merging(chain, column)[:1]:
             message = (
-                f"{subject}, and after {directive.keyword()} different rows could have the same "
+                f"{subject}, and after {directive.keyword} different rows could have the same "
                 f"key. Use anonymize, {_OR_ANOTHER_KEY}"
             )
             yield error("key-not-distinct", message, column).at(None, index=directive.index)
@@ -60,7 +60,7 @@ def merged_rows(keys: Keys, chain: Chain) -> Iterator[Finding]:
 def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Finding]:
     """`tables` are those of the job, by their qualified names in the source."""
     for table, chain in tables.values():
-        kept = _new_names(chain)
+        kept = chain.new_names
         for key in table.keys.foreign:
             if key.table not in tables or not kept.keys() >= set(key.columns):
                 continue
@@ -75,45 +75,14 @@ def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Fi
                     yield warning("broken-join", message, column).at(table.name)
 
 
-def generated_in_clear(
-    table: SourceTable, chain: Chain, allowed: Container[Path]
-) -> Iterator[Finding]:
-    """A search vector or a lower-case copy can give away a column without repeating it."""
-
-    def is_protected(column: str) -> bool:
-        return any(d.changes_values or not d.keeps_distinct for d in _acting_on(chain, column))
-
-    for column, inputs in table.generated.items():
-        if column not in _new_names(chain) or is_protected(column) or Path((column,)) in allowed:
-            continue
-        if protected := list(filter(is_protected, inputs)):
-            message = (
-                f"{quote(column)} goes out in clear, and the source computes it from "
-                f"{names.listing(protected)}. Drop or protect it too, or list "
-                f'{quote(f"{table.name}.{column}")} under "allowUnmasked".'
-            )
-            yield warning("generated-in-clear", message, column).at(table.name)
-
-
-def _new_names(chain: Chain) -> dict[str, str]:
-    origins = {name: chain.origins[Path((name,))] for name in chain.target.names}
-    return {origin.column: name for name, origin in origins.items() if origin}
-
-
-def _acting_on(chain: Chain, column: str) -> list[Directive]:
-    return [step.directive for step in chain.steps if step.origin and step.origin.column == column]
-
-
 def _merging(chain: Chain, column: str) -> list[Directive]:
-    return [directive for directive in _acting_on(chain, column) if not directive.keeps_distinct]
+    """The directives after which different values of the column could be equal."""
+    directives = (step.directive for step in chain.steps_in(column))
+    return [directive for directive in directives if not directive.signature.keeps_distinct]
 
 
-def _treatment(chain: Chain, column: str) -> list[dict[str, Any]] | None:
+def _treatment(chain: Chain, column: str) -> list[object] | None:
     """Equal for two columns whose values are changed alike. None for one that stays behind."""
-    if column not in _new_names(chain):
+    if column not in chain.new_names:
         return None
-    return [
-        {**vars(directive), "keyword": directive.keyword(), "index": None, "column": None}
-        for directive in _acting_on(chain, column)
-        if directive.changes_values
-    ]
+    return [s.directive.treatment for s in chain.steps_in(column) if s.effect is Effect.REPLACES]

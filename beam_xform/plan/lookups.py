@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from beam_xform import names, storage
-from beam_xform.connectors.base import Note, Request
+from beam_xform import storage
+from beam_xform.connectors.base import Request, Usage
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.table import FileTable
 from beam_xform.errors import RunError, invalid
-from beam_xform.job import document, model
+from beam_xform.job import document, spec
+from beam_xform.model import names
+from beam_xform.model.findings import Note
+from beam_xform.model.text import as_text
 from beam_xform.transforms import lookup
 from beam_xform.transforms.lookup import Lookup
-from beam_xform.values.text import as_text
 
 
-def load(name: str, settings: model.Lookup, note: Note = lambda finding: None) -> Lookup:
+def load(name: str, settings: spec.Lookup, note: Note = lambda finding: None) -> Lookup:
     rows = settings.rows
     if isinstance(rows, str) and (file_format := format_of(rows)):
         table = _read_file(name, rows, file_format, note)
@@ -28,7 +30,7 @@ def load(name: str, settings: model.Lookup, note: Note = lambda finding: None) -
     return Lookup(name, table, settings.ignore_case, settings.max_misses)
 
 
-def _read_file(name: str, path: str, file_format: model.FileFormat, note: Note) -> pa.Table:
+def _read_file(name: str, path: str, file_format: spec.FileFormat, note: Note) -> pa.Table:
     try:
         return pa.Table.from_batches(_text_batches(name, path, file_format, note)).combine_chunks()
     except RunError as failure:  # Its advice is about the options of a source.
@@ -38,7 +40,7 @@ def _read_file(name: str, path: str, file_format: model.FileFormat, note: Note) 
 
 
 def _text_batches(
-    name: str, path: str, file_format: model.FileFormat, note: Note
+    name: str, path: str, file_format: spec.FileFormat, note: Note
 ) -> Iterator[pa.RecordBatch]:
     storage.check_scheme(path)
     if not storage.is_file(path):
@@ -46,9 +48,9 @@ def _text_batches(
     if storage.version(path)[0] > document.MAX_BYTES:
         limit = f"the limit of {document.MAX_BYTES >> 20} MiB"
         raise invalid("too-large", f"The lookup {names.quote(name)} is over {limit}.")
-    request = Request(model.Table(table="lookup"), keep_spelling=True)
-    reader = FORMATS[file_format].reader(model.Source(url=path), request)
-    table = FileTable.inspected(name, [path], reader, note)
+    request = Request.whole(name)
+    reader = FORMATS[file_format].reader(spec.Source(url=path), request)
+    table = FileTable.inspected([path], reader, note).used_for(Usage(keeps_spelling=True))
     yield pa.record_batch({field: pa.array([], pa.string()) for field in table.schema.names})
     rows = 0
     for chunk in table.chunks(table.schema, max_rejects=0):

@@ -6,14 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_xform import names
+from beam_xform.model import names, paths
+from beam_xform.model.paths import Path
+from beam_xform.model.types import type_name
 from beam_xform.plan.chain import Chain, Step
 from beam_xform.plan.table import TablePlan
-from beam_xform.transforms.calculation import Calculation
-from beam_xform.transforms.directive import Directive
-from beam_xform.values import paths
-from beam_xform.values.paths import Path
-from beam_xform.values.types import type_name
+from beam_xform.transforms.directive import Directive, Effect
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def column_mappings(table: TablePlan, nested: bool = False) -> list[ColumnMappin
     destinations = {origin: path for path, origin in chain.origins.items() if origin}
     acting: dict[Path, list[Directive]] = defaultdict(list)
     for step in chain.steps:
-        if step.origin and not isinstance(step.directive, Calculation):
+        if step.origin and step.effect is not Effect.APPENDS:
             acting[step.origin if nested else Path(step.origin.steps[:1])].append(step.directive)
 
     def mapping(field: pa.Field, origin: Path) -> ColumnMapping:
@@ -59,11 +57,12 @@ def _calculated(chain: Chain) -> list[tuple[Path, list[Step]]]:
     histories: dict[str, list[Step]] = {}
     for step in chain.steps:
         directive = step.directive
-        if isinstance(directive, Calculation):
-            histories[directive.new] = [step]
+        if step.effect is Effect.APPENDS:
+            histories[str(directive.creates)] = [step]
         elif not step.origin:
             name = names.resolve(directive.column, histories, "column")
-            history = histories.pop(name) if directive.changes_names else histories[name]
+            loses_name = step.effect in (Effect.RENAMES, Effect.DROPS)
+            history = histories.pop(name) if loses_name else histories[name]
             history.append(step)
             if directive.creates:
                 histories[directive.creates] = history

@@ -5,15 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
-import pyarrow as pa
-
 from beam_xform import connectors
-from beam_xform.connectors.base import OutputTable, Source, Target
-from beam_xform.connectors.changes.base import ChangeLog
+from beam_xform.connectors.base import ChangeLog, Source, SourceTable, Target
 from beam_xform.errors import Finding, JobError
-from beam_xform.job import Job, model
-from beam_xform.plan import changes, keys
-from beam_xform.plan.allowances import with_allowances
+from beam_xform.job import Job, spec
+from beam_xform.plan import changes, exposure, keys
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
@@ -37,17 +33,17 @@ class Plan:
     """In "changes" mode."""
 
     @classmethod
-    def of(cls, job: Job, *, replace: bool = False, is_frozen: bool = True) -> Self:
+    def of(cls, job: Job, *, replace: bool = False, launcher_waits: bool = True) -> Self:
         """Assess the job. With `replace`, what others put in the target is no obstacle, nor
         is the state that earlier runs left there.
 
-        `is_frozen` says whether it is to be run inside `frozen`.
+        Only a launcher that waits for the run's end can hold `snapshot` open.
         """
-        work = _Assessment(job, replace, is_frozen)
+        work = _Assessment(job, replace, launcher_waits)
         work.open()
         findings, planner = work.findings, work.planner
         if source := work.source:
-            work.plan_tables(source)
+            work.tables = planner.tables(work.choices, source, work.target)
             findings.gather(work.review_source(source))
             findings.gather(work.review_joins())
             findings.gather(work.review_target(source))
@@ -56,13 +52,17 @@ class Plan:
         return cls(job, list(findings), work.tables, work.target, *shared, source, work.log)
 
     @contextmanager
-    def frozen(self) -> Iterator[Self]:
+    def snapshot(self) -> Iterator[Self]:
         """The plan with its source held as of one moment, for a launcher that waits."""
         self.checked_target()
         assert self.source, "a plan without a source has errors"
-        with self.source.frozen([table.source for table in self.tables]) as sources:
-            pairs = zip(self.tables, sources, strict=True)
-            yield replace(self, tables=[replace(table, source=held) for table, held in pairs])
+        with self.source.snapshot([table.source for table in self.tables]) as sources:
+            yield self.reading(sources)
+
+    def reading(self, sources: Sequence[SourceTable]) -> Self:
+        """The plan with those in place of its source tables."""
+        pairs = zip(self.tables, sources, strict=True)
+        return replace(self, tables=[replace(table, source=source) for table, source in pairs])
 
     @property
     def key_fingerprint(self) -> str | None:
@@ -82,8 +82,8 @@ class Plan:
 class _Assessment:
     """The steps of planning a job. Each goes as far as those before it allow."""
 
-    def __init__(self, job: Job, replace: bool, is_frozen: bool) -> None:
-        self.job, self.replace, self.is_frozen = job, replace, is_frozen
+    def __init__(self, job: Job, replace: bool, launcher_waits: bool) -> None:
+        self.job, self.replace, self.launcher_waits = job, replace, launcher_waits
         self.planner = Planner(job)
         self.findings = self.planner.findings
         self.source: Source | None = None
@@ -98,29 +98,28 @@ class _Assessment:
 
     def open(self) -> None:
         job, findings = self.job, self.findings
-        findings.gather([*model.remarks(job), *changes.review_mode(job, self.is_frozen)])
-        opener = connectors.changes.open_target if job.mode == "changes" else connectors.open_target
+        findings.gather(spec.remarks(job))
         with findings.catching():
-            self.target = opener(job.target)
+            self.target = connectors.open_target(job.target)
         with findings.catching():
             self.source = connectors.open_source(job.source)
-            self.choices = choose_tables(job, self.source, findings)
-        if self.target and job.mode == "changes" and not self.replace:
-            named = [OutputTable(choice.name, pa.schema([]), "parquet") for choice in self.choices]
+        findings.gather(changes.review_mode(job, self.source, self.launcher_waits))
+        if self.source:
             with findings.catching():
-                self.planner.state = State.of(self.target.narrowed(named).report())
-
-    def plan_tables(self, source: Source) -> None:
-        for choice in self.choices:
-            with self.findings.catching(choice.name):
-                self.tables.append(self.planner.table(choice, source, self.target))
+                self.choices = choose_tables(job, self.source, findings)
+        if self.target:
+            self.target = self.target.for_tables(choice.name for choice in self.choices)
+            if job.mode == "changes" and not self.replace:
+                with findings.catching():
+                    self.planner.state = State.of(self.target.report())
 
     def review_source(self, source: Source) -> Iterator[Finding]:
         job, tables = self.job, self.tables
         if job.mode == "snapshot":
-            yield from source.assess([table.source for table in tables], self.is_frozen)
+            yield from source.assess([table.source for table in tables], self.launcher_waits)
         elif self.target and self.has_every_table:
             self.log = changes.open_log(job, source, self.target, tables)
+            self.tables = [changes.checking_keys(job, table, self.log) for table in tables]
             recipe = changes.recipe(job, self.planner.keyed, tables, self.planner.lookups)
             yield from changes.review(self.log, self.planner.state, recipe, self.findings)
 
@@ -131,13 +130,14 @@ class _Assessment:
     def review_target(self, source: Source) -> Iterator[Finding]:
         if self.target:
             outputs = [table.output for table in self.tables]
-            self.target = self.target.narrowed(outputs)
             yield from self.target.assess(outputs, source, self.replace)
 
     def review_exposure(self) -> Iterator[Finding]:
         if self.has_every_table:
-            self.tables = with_allowances(self.job, self.choices, self.tables, self.findings)
+            self.tables = exposure.with_allowances(
+                self.job, self.choices, self.tables, self.findings
+            )
             for table in self.tables:
-                yield from keys.generated_in_clear(
+                yield from exposure.generated_in_clear(
                     table.source, table.chain, table.allowed_in_clear
                 )

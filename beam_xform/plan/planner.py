@@ -1,20 +1,32 @@
-"""Plans tables one at a time."""
+"""Plans a job's tables: discovers the whole catalogue, decides each column, binds directives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from beam_xform import names
-from beam_xform.connectors.base import OutputTable, Request, Source, Target
+from beam_xform.connectors.base import OutputTable, Request, Source, SourceTable, Target, Usage
 from beam_xform.errors import Finding
-from beam_xform.job import Job
+from beam_xform.job import Job, spec
+from beam_xform.model import names
+from beam_xform.model.catalogue import CatalogueTable
+from beam_xform.model.findings import Findings
 from beam_xform.plan import changes, keys, lookups
-from beam_xform.plan.chain import Chain, Line, parse_lines, source_words
-from beam_xform.plan.findings import Findings
+from beam_xform.plan.chain import Chain, Entry, directives_of, parse_entries, source_words
 from beam_xform.plan.selection import Choice, choose_columns
 from beam_xform.plan.state import State, pinned
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What is to become of a table's columns."""
+
+    selection: spec.Table
+    """Which of them are read."""
+    entries: Sequence[Entry]
+    """What is done to those."""
 
 
 class Planner:
@@ -25,56 +37,87 @@ class Planner:
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
         """What a job in "changes" mode goes on from."""
+        self.keyed: Pseudonymiser | None = None
+        """Set if any directive uses the key, and the key is sound."""
         self._loaded: dict[str, Lookup | None] = {}
         self._pseudonymiser = Pseudonymiser(job.anonymization.algorithm, job.anonymization.key)
-        self.keyed: Pseudonymiser | None = None
         if self._uses_key():
             with self.findings.catching():
                 self.keyed = self._pseudonymiser = self._pseudonymiser.pinned()
-                for finding in self._pseudonymiser.warnings():
-                    self.findings.note(finding)
+                self.findings.gather(self._pseudonymiser.warnings())
 
-    def table(self, choice: Choice, source: Source, target: Target | None) -> TablePlan:
+    def tables(
+        self, choices: Sequence[Choice], source: Source, target: Target | None
+    ) -> list[TablePlan]:
+        """A table that cannot be planned is left out, and has a finding."""
+        written = {choice.name: self._entries(choice) for choice in choices}
+        catalogue = self._discover(choices, written, source)
+        tables = []
+        for choice in choices:
+            if table := catalogue.get(choice.name):
+                with self.findings.catching(choice.name):
+                    decision = self._decide(choice, table, written[choice.name])
+                    tables.append(self._bind(choice, table, decision, target))
+        return tables
+
+    def _entries(self, choice: Choice) -> list[Entry]:
         note = self.findings.about(choice.name)
-        lines = parse_lines(choice.transformations, self._pseudonymiser, note)
-        for directive in _directives(lines):
+        entries = parse_entries(choice.transformations, self._pseudonymiser, note)
+        for directive in directives_of(entries):
             with self.findings.catching(choice.name, directive.column, directive.index):
                 for finding in self._review_lookup(directive):
                     note(finding.at(None, directive.column, directive.index))
-        file_format = source.default_format(choice.found)
-        keep_spelling = target is not None and target.keeps_spelling(file_format)
-        request = Request(choice.entry, source_words(lines), keep_spelling)
-        table = source.describe(choice.name, choice.found, request, note)
-        entry = choice.entry
-        if self.state and (taken := self.state.columns(choice.name)):
-            entry = pinned(entry, table.schema.names, taken)
-        selected = choose_columns(entry, table.schema, note)
-        unselected = [name for name in table.schema.names if name not in selected.names]
-        misspelt = [
-            word for word in choice.entry.listed if not names.matches(word, table.schema.names)
+        return entries
+
+    def _discover(
+        self, choices: Sequence[Choice], written: Mapping[str, Sequence[Entry]], source: Source
+    ) -> Mapping[str, SourceTable]:
+        requests = [
+            Request(c.name, c.found, c.entry, source_words(written[c.name])) for c in choices
         ]
-        chain = Chain.planned(selected, lines, note, unselected, misspelt)
-        table_keys = keys.source_keys(choice.entry, table, note)
-        is_keyed, is_continuous = bool(target and target.is_keyed), self.job.mode == "changes"
-        for finding in keys.merged_rows(table_keys, chain) if is_keyed or is_continuous else ():
+        with self.findings.catching():
+            return source.discover(requests, self.findings) if requests else {}
+        return {}
+
+    def _decide(self, choice: Choice, table: CatalogueTable, written: Sequence[Entry]) -> Decision:
+        selection = choice.entry
+        if self.state and (taken := self.state.columns(choice.name)):
+            selection = pinned(selection, table.schema.names, taken)
+        return Decision(selection, written)
+
+    def _bind(
+        self, choice: Choice, table: SourceTable, decision: Decision, target: Target | None
+    ) -> TablePlan:
+        note, entries = self.findings.about(choice.name), decision.entries
+        keeps_spelling = target is not None and target.keeps_spelling(table.default_format)
+        table = table.used_for(Usage(source_words(entries), keeps_spelling))
+        selected = choose_columns(decision.selection, table.schema, note)
+        unselected = [name for name in table.schema.names if selected.get_field_index(name) < 0]
+        columns = names.Index((name, name) for name in table.schema.names)
+        misspelt = [word for word in choice.entry.listed if not columns.matches(word)]
+        chain = Chain.bound(selected, entries, note, unselected, misspelt)
+
+        source_keys = keys.source_keys(choice.entry, table, note)
+        target_keys = keys.target_keys(source_keys, chain)
+        output = OutputTable(choice.name, chain.target, table.default_format, target_keys)
+        takes_changes, findings = self.job.mode == "changes", list[Finding]()
+        if takes_changes or (target and target.enforces_keys):
+            findings += keys.merged_rows(source_keys, chain)
+        if takes_changes:
+            output = changes.output_for(output)
+            findings += changes.review_key(source_keys.primary, target)
+        if target and table.names_are_certain:
+            findings += target.fit(output)
+        for finding in findings:
             note(finding)
-        output = OutputTable(
-            choice.name, chain.target, file_format, keys.target_keys(table_keys, chain)
-        )
-        if is_continuous:
-            output = changes.loosened(output)
-            if not table_keys.primary:
-                note(changes.keyless(is_keyed))
-        for finding in target.fit(output) if target and table.names_are_certain else ():
-            note(finding)
-        return TablePlan(table, chain, output, entry, lines, table_keys.primary)
+        return TablePlan(table, decision.selection, entries, chain, output, source_keys.primary)
 
     def _uses_key(self) -> bool:
-        entries = [
+        given = [
             e for block in self.job.table_transformations for e in block.column_transformations
         ]
-        lines = parse_lines(entries, self._pseudonymiser, lambda finding: None)
-        return any(directive.uses_key for directive in _directives(lines))
+        entries = parse_entries(given, self._pseudonymiser, lambda finding: None)
+        return any(directive.signature.uses_key for directive in directives_of(entries))
 
     def _review_lookup(self, directive: Directive) -> Iterator[Finding]:
         if not directive.lookup:
@@ -86,7 +129,3 @@ class Planner:
         if lookup := self._loaded[name]:
             self.lookups[directive.lookup] = lookup
             yield from directive.review_lookup(lookup)
-
-
-def _directives(lines: Sequence[Line]) -> list[Directive]:
-    return [line.directive for line in lines if line.directive]

@@ -1,14 +1,16 @@
 """A table's first rows, before and after. Apart from the editor, nothing else shows values."""
 
 from dataclasses import dataclass
+from typing import cast
 
+import numpy as np
 import pyarrow as pa
 
-from beam_xform.chunk import Chunk
 from beam_xform.errors import guard
+from beam_xform.model import arrays
+from beam_xform.model.chunk import Chunk
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.table import TablePlan
-from beam_xform.values import arrays
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,6 @@ def first_rows(table: TablePlan, rows: int, max_rejects: int) -> pa.RecordBatch:
 
 def transformed(plan: Plan, table: TablePlan, before: pa.RecordBatch) -> Preview:
     with guard(f"preview {table.name}"):
-        numbered = {"row": pa.array(range(before.num_rows), pa.int64())}
-        after = table.chain.apply(Chunk(table.name, (), before, alongside=numbered), plan.lookups)
-        return Preview(table, before, after.batch, after.alongside["row"].to_pylist())
+        chunk = Chunk(table.name, (), before, row_numbers=pa.array(np.arange(len(before))))
+        after = table.chain.finish(table.chain.apply(chunk, plan.lookups))
+        return Preview(table, before, after.batch, cast(pa.Array, after.row_numbers).to_pylist())

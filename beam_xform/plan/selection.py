@@ -6,45 +6,45 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from beam_xform import names
-from beam_xform.connectors.base import Note, Source
+from beam_xform.connectors.base import Source
 from beam_xform.errors import JobError, error, invalid, warning
-from beam_xform.job import Job, model
-from beam_xform.names import quote
-from beam_xform.plan.findings import Findings
-from beam_xform.values import paths
+from beam_xform.job import Job, spec
+from beam_xform.model import names, paths
+from beam_xform.model.findings import Findings, Note
+from beam_xform.model.names import quote
 
 
 @dataclass
 class Choice:
     """A table of the source, and all that the job says of it."""
 
-    found: model.Table
-    entry: model.Table
-    transformations: list[model.ColumnTransformation] = field(default_factory=list)
+    found: spec.Table
+    entry: spec.Table
+    transformations: list[spec.ColumnTransformation] = field(default_factory=list)
     name: str = ""
     """In the target: qualified only where two schemas have a table of that name."""
 
 
-def wanted_tables(job: Job) -> list[model.Table]:
+def wanted_tables(job: Job) -> list[spec.Table]:
     """What the job asks of the source: the tables that it names, and then * if it has that."""
     named = {names.fold(block.table_name): block.table_name for block in job.table_transformations}
-    listed = [entry for entry in job.tables or () if entry.table != model.ALL]
-    the_rest = [entry for entry in job.tables or () if entry.table == model.ALL]
-    return (listed or [model.Table(table=name) for name in named.values()]) + the_rest
+    listed = [entry for entry in job.tables or () if entry.table != spec.ALL]
+    the_rest = [entry for entry in job.tables or () if entry.table == spec.ALL]
+    return (listed or [spec.Table(table=name) for name in named.values()]) + the_rest
 
 
 def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
-    listed = [entry for entry in job.tables or () if entry.table != model.ALL]
+    listed = [entry for entry in job.tables or () if entry.table != spec.ALL]
     takes_all = len(listed) < len(job.tables) if job.tables else not job.table_transformations
     present = source.tables(wanted_tables(job), findings.note)
+    in_source = _Tables(present)
     choices: dict[str, Choice] = {}
     unknown: list[str] = []
 
     for entry in listed:
         unknown += [entry.table, entry.qualified_name]
         with findings.catching(entry.table):
-            found = _find(entry.qualified_name, present)
+            found = in_source.find(entry.qualified_name)
             if found.qualified_name in choices:
                 raise invalid("repeated-table", '"tables" lists it twice. Keep one entry.')
             choices[found.qualified_name] = Choice(found, entry)
@@ -53,13 +53,13 @@ def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
         choices.setdefault(found.qualified_name, Choice(found, found))
 
     spellings = {c.entry.qualified_name: c.found.qualified_name for c in choices.values()}
+    selected = _Tables([choice.found for choice in choices.values()] if job.tables else [])
     for block in job.table_transformations:
         if names.matches(block.table_name, unknown):
             continue
         with findings.catching(block.table_name):
-            chosen = [choice.found for choice in choices.values()] if job.tables else []
             word = spellings.get(block.table_name, block.table_name)
-            found = _find(word, chosen if _candidates(word, chosen) else present)
+            found = (selected if selected.candidates(word) else in_source).find(word)
             if job.tables and found.qualified_name not in choices:
                 raise invalid("not-selected", 'It has transformations, so add it to "tables".')
             choice = choices.setdefault(found.qualified_name, Choice(found, found))
@@ -76,35 +76,36 @@ def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
     return list(choices.values())
 
 
-def _candidates(word: str, tables: Sequence[model.Table]) -> list[model.Table]:
-    """By `schema.table` or `table`. Files have no schema, so for them any will do."""
-    without_schema = [table for table in tables if not table.schema_name]
-    for spelling, spelt in [
-        (word, [(table.qualified_name, table) for table in tables]),
-        (word, [(table.table, table) for table in tables]),
-        (word.partition(".")[2], [(table.table, table) for table in without_schema]),
-    ]:
-        if found := names.matches(spelling, [name for name, _ in spelt]):
-            return [table for name, table in spelt if name in found]
-    return []
+class _Tables:
+    """Finds tables by `schema.table` or `table`. Files have no schema, so for them any will do."""
+
+    def __init__(self, tables: Sequence[spec.Table]) -> None:
+        self._tables = tables
+        self._qualified = names.Index((table.qualified_name, table) for table in tables)
+        self._bare = names.Index((table.table, table) for table in tables)
+
+    def candidates(self, word: str) -> list[spec.Table]:
+        return (
+            self._qualified.matches(word)
+            or self._bare.matches(word)
+            or [t for t in self._bare.matches(word.partition(".")[2]) if not t.schema_name]
+        )
+
+    def find(self, word: str) -> spec.Table:
+        match self.candidates(word):
+            case [table]:
+                return table
+            case []:
+                known = [table.table for table in self._tables]
+                hint = names.suggestion(word, known) or f"The source has {names.listing(known)}."
+                raise invalid("unknown-table", f"There is no table {quote(word)}. {hint}")
+            case several:
+                spellings = names.listing(table.qualified_name for table in several)
+                message = f"{quote(word)} could be any of {spellings}. Say which."
+                raise invalid("ambiguous-table", message)
 
 
-def _find(word: str, tables: Sequence[model.Table]) -> model.Table:
-    match _candidates(word, tables):
-        case [table]:
-            return table
-        case []:
-            known = [table.table for table in tables]
-            hint = names.suggestion(word, known) or f"The source has {names.listing(known)}."
-            raise invalid("unknown-table", f"There is no table {quote(word)}. {hint}")
-        case several:
-            spellings = names.listing(table.qualified_name for table in several)
-            raise invalid(
-                "ambiguous-table", f"{quote(word)} could be any of {spellings}. Say which."
-            )
-
-
-def choose_columns(entry: model.Table, schema: pa.Schema, note: Note) -> pa.Schema:
+def choose_columns(entry: spec.Table, schema: pa.Schema, note: Note) -> pa.Schema:
     """In the source's order."""
     chosen: set[str] = set()
     inner = [str(path) for path, _ in paths.walk(schema) if len(path.steps) > 1]

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from beam_xform import names
 from beam_xform.connectors.base import Report
-from beam_xform.connectors.changes.base import Mark
 from beam_xform.errors import UNREADABLE, Finding, error
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.change import Position
 
 Recipe = dict[str, Any]
 """All that must stay the same for new rows to belong with the old ones."""
@@ -26,7 +26,7 @@ class State:
     snapshot: str
     """The id of the run that took it."""
     recipe: Recipe
-    position: Mark
+    position: Position
     as_of: float
     """The target has every change that was committed before this time."""
     sequence: Mapping[str, int] = field(default_factory=dict)
@@ -72,13 +72,13 @@ class State:
                 yield finding.at(name, finding.column)
 
 
-def pinned(entry: model.Table, present: Sequence[str], taken: Sequence[str]) -> model.Table:
+def pinned(entry: spec.Table, present: Sequence[str], taken: Sequence[str]) -> spec.Table:
     """The entry with "*" standing for the columns that the snapshot took, and no later one."""
     if not entry.takes_unlisted:
         return entry
-    listed = [column for column in entry.columns if column.name != model.ALL]
+    listed = [column for column in entry.columns if column.name != spec.ALL]
     named = {name for column in listed for name in names.matches(column.name, present)}
-    rest = [model.Column(name=name) for name in taken if name in present and name not in named]
+    rest = [spec.Column(name=name) for name in taken if name in present and name not in named]
     return entry.model_copy(update={"columns": (*listed, *rest)})
 
 

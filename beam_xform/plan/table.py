@@ -1,21 +1,26 @@
 """All that is decided about one table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from beam_xform.connectors.base import OutputTable, SourceTable
-from beam_xform.job import model
-from beam_xform.plan.chain import Chain, Line
-from beam_xform.values.paths import Path
+import pyarrow as pa
+
+from beam_xform.connectors.base import OutputTable, SourceTable, Usage
+from beam_xform.job import spec
+from beam_xform.model import paths, types
+from beam_xform.model.paths import Path
+from beam_xform.plan.chain import Chain, Entry, source_words
 
 
 @dataclass(frozen=True)
 class TablePlan:
     source: SourceTable
+    selection: spec.Table
+    """Its entry in the job's "tables"."""
+    entries: Sequence[Entry]
     chain: Chain
     output: OutputTable
-    entry: model.Table
-    lines: Sequence[Line]
     key: tuple[str, ...]
     """The primary key, by the source's names."""
     allowed_in_clear: frozenset[Path] = frozenset()
@@ -23,3 +28,14 @@ class TablePlan:
     @property
     def name(self) -> str:
         return self.output.name
+
+    def opened(self) -> Self:
+        """The same table, with paths into the JSON that passes to a text target unparsed."""
+        if types.JSON not in self.source.schema.types:
+            return self
+        source = self.source.used_for(Usage(source_words(self.entries)))
+        if len(list(paths.walk(source.schema))) <= len(list(paths.walk(self.source.schema))):
+            return self
+        selected = pa.schema(map(source.schema.field, self.chain.source.names))
+        chain = Chain.bound(selected, self.entries, lambda finding: None)
+        return replace(self, source=source, chain=chain)

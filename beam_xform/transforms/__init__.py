@@ -1,17 +1,17 @@
 """The directives. To add one, write its file and list it here."""
 
-from beam_xform import names
 from beam_xform.errors import invalid
+from beam_xform.model import names
 from beam_xform.transforms.anon_split import AnonSplit
 from beam_xform.transforms.anon_substring import AnonSubstring
 from beam_xform.transforms.anonymize import Anonymize
-from beam_xform.transforms.directive import Directive
+from beam_xform.transforms.directive import Directive, keyword_of
 from beam_xform.transforms.drop import Drop
-from beam_xform.transforms.entry import Entry
 from beam_xform.transforms.filter import Filter
 from beam_xform.transforms.map import Map
 from beam_xform.transforms.mask import Mask
 from beam_xform.transforms.nullify import Nullify
+from beam_xform.transforms.pseudonyms import Pseudonymiser
 from beam_xform.transforms.rename import Rename
 from beam_xform.transforms.substring import Substring
 from beam_xform.transforms.truncate import Truncate
@@ -31,16 +31,16 @@ DIRECTIVES: tuple[type[Directive], ...] = (
 )
 
 
-def parse(entry: Entry) -> Directive:
+_KEYLESS = Pseudonymiser("sha256", None)
+
+
+def parse(text: str, index: int = 0, pseudonymiser: Pseudonymiser = _KEYLESS) -> Directive:
     for kind in DIRECTIVES:
-        if kind.recognises(entry):
-            return kind(entry)
-    if forms := [kind.syntax for kind in DIRECTIVES if kind.keyword() == entry.keyword]:
-        raise invalid(
-            "syntax", f"Cannot read {names.quote(entry.text)}. Write {' or '.join(forms)}"
-        )
-    keywords = list(dict.fromkeys(kind.keyword() for kind in DIRECTIVES))
-    hint = names.suggestion(entry.keyword, keywords) or f"Use one of {', '.join(keywords)}."
-    raise invalid(
-        "unknown-directive", f"There is no directive {names.quote(entry.keyword)}. {hint}"
-    )
+        if kind.recognises(text):
+            return kind(text, index, pseudonymiser)
+    keyword = keyword_of(text)
+    if forms := [kind.syntax() for kind in DIRECTIVES if kind.keyword == keyword]:
+        raise invalid("syntax", f"Cannot read {names.quote(text)}. Write {' or '.join(forms)}")
+    keywords = list(dict.fromkeys(kind.keyword for kind in DIRECTIVES))
+    hint = names.suggestion(keyword, keywords) or f"Use one of {', '.join(keywords)}."
+    raise invalid("unknown-directive", f"There is no directive {names.quote(keyword)}. {hint}")

@@ -1,5 +1,6 @@
 from beam_xform.transforms.calculation import ByPosition, Pseudonymous
 from beam_xform.transforms.directive import Example
+from beam_xform.transforms.parameters import NewName, Number, SourceColumn
 
 
 class AnonSubstring(Pseudonymous, ByPosition):
@@ -8,7 +9,11 @@ class AnonSubstring(Pseudonymous, ByPosition):
     as it is at that point, and read as the source gave it. The job must also anonymize, nullify
     or drop COL."""
 
-    syntax = "calculate NEW ANON_SUBSTRING(COL, START, LENGTH)"
+    function = "ANON_SUBSTRING"
+    new = NewName("NEW")
+    column = SourceColumn("COL")
+    first = Number("START", least=1)
+    length = Number("LENGTH", least=1)
     examples = (
         Example("calculate u ANON_SUBSTRING(c, 2, 2)", {"c": "ABCD"}, {"u": "@BC"}),
         Example("calculate u ANON_SUBSTRING(c, 4, 6)", {"c": "100BOB   0042"}, {"u": "@BOB"}),

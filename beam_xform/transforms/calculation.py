@@ -3,55 +3,73 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 import pyarrow as pa
 
-from beam_xform.chunk import Chunk
-from beam_xform.errors import Finding, error, invalid
-from beam_xform.names import quote
+from beam_xform.errors import Finding, error
+from beam_xform.model import arrays
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import (
     Directive,
+    Effect,
+    Inputs,
     Protection,
-    check_is_single,
+    Signature,
+    Takes,
     check_name_is_free,
 )
-from beam_xform.transforms.entry import QUOTED, WORD, Arguments, Entry
-from beam_xform.transforms.lookup import Lookup
+from beam_xform.transforms.parameters import QUOTED, WORD, NewName, Number
 from beam_xform.transforms.pseudonyms import fixed_text, has_fixed_text
-from beam_xform.values import arrays, lineage, paths
-from beam_xform.values.paths import Path
 
 _CALL = re.compile(rf"\s*calculate\s+({WORD})\s+(\w+)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 _ARGUMENT = re.compile(rf"(?:^|,)\s*({QUOTED}(?=\s*(?:,|$))|[^,]*)")
 
 
 class Calculation(Directive):
-    """The column is worked out before any directive has changed the values, and travels beside
-    the rows until its own step appends it."""
+    """The new column is worked out before any directive has changed the rows, so the clear value
+    does not have to travel with them."""
 
-    takes = "text, integer, decimal, date and UUID"
+    keyword = "calculate"
+    function: ClassVar[str]
+    new: NewName
+    signature = Signature(
+        Effect.APPENDS,
+        Takes("text, integer, decimal, date and UUID", has_fixed_text),
+        keeps_distinct=True,
+    )
 
     @classmethod
-    def recognises(cls, entry: Entry) -> bool:
-        call = _CALL.fullmatch(entry.text)
-        return call is not None and f" {call[2].upper()}(" in cls.syntax
+    def recognises(cls, text: str) -> bool:
+        call = _CALL.fullmatch(text)
+        return call is not None and call[2].upper() == cls.function
 
     @classmethod
-    def words_of(cls, entry: Entry) -> list[str]:
-        new, _, arguments = _CALL.findall(entry.text)[0]
+    def argument_words(cls, text: str) -> list[str]:
+        new, _, arguments = _CALL.findall(text)[0]
         return [new, *(argument.strip() for argument in _ARGUMENT.findall(arguments))]
 
     @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return has_fixed_text(kind)
+    def written_with(cls, arguments: Sequence[str]) -> str:
+        return f"calculate {arguments[0]} {cls.function}({', '.join(arguments[1:])})"
 
     @property
     def label(self) -> str:
         return f"calculate {self.new}"
 
-    def read(self, arguments: Arguments) -> None:
-        self.creates = self.new = arguments.name("NEW")
-        self.column = arguments.name("COL")
+    def check(self, schema: pa.Schema, path: Path) -> None:
+        check_name_is_free(self.new, schema.names)
+
+    def check_source(self, schema: pa.Schema, origin: Path) -> None:
+        self.check_type(schema, origin, self.signature.takes)
+
+    def set_aside(self, values: list[pa.Array], peers: Sequence[Directive]) -> list[pa.Array]:
+        return [self.calculate(values[0], peers)]
+
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
+        return chunk.with_batch(chunk.batch.append_column(self.new, inputs.source_values[0]))
 
     def cut(self, text: pa.StringArray) -> pa.StringArray:
         raise NotImplementedError
@@ -67,36 +85,16 @@ class Calculation(Directive):
     def calculate(self, values: pa.Array, peers: Sequence[Directive]) -> pa.StringArray:
         raise NotImplementedError
 
-    def check(self, schema: pa.Schema, path: Path) -> None:
-        check_is_single(path, "calculate")
-        check_name_is_free(self.new, schema.names)
-        if lineage.origin(paths.field_at(schema, path)) is None:
-            raise invalid(
-                "not-in-source",
-                f"calculate reads values as the source gives them, and {quote(str(path))} is "
-                "itself calculated. Slice its source column instead.",
-            )
-
-    def check_source(self, schema: pa.Schema, origin: Path) -> None:
-        super().check(schema, origin)
-
-    def prepare(self, chunk: Chunk, origin: Path, peers: Sequence[Directive]) -> Chunk:
-        column = self.calculate(paths.values_at(chunk.batch, origin), peers)
-        return replace(chunk, alongside={**chunk.alongside, str(self.index): column})
-
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
-        alongside = dict(chunk.alongside)
-        batch = chunk.batch.append_column(self.new, alongside.pop(str(self.index)))
-        return replace(chunk, batch=batch, alongside=alongside)
-
 
 class ByPosition(Calculation):
     """A slice that is given by START and LENGTH."""
 
-    def read(self, arguments: Arguments) -> None:
-        super().read(arguments)
-        first = arguments.number("START", least=1) - 1
-        self.characters = range(first, first + arguments.number("LENGTH", least=1))
+    first: Number
+    length: Number
+
+    @property
+    def characters(self) -> range:
+        return range(self.first - 1, self.first - 1 + self.length)
 
     def cut(self, text: pa.StringArray) -> pa.StringArray:
         return arrays.characters(text, self.characters.start, self.characters.stop)
@@ -111,8 +109,7 @@ class ByPosition(Calculation):
 class Pseudonymous(Calculation):
     """A slice that goes out as a pseudonym."""
 
-    protection = Protection.PART
-    uses_key = True
+    signature = replace(Calculation.signature, protection=Protection.PART, uses_key=True)
 
     def hidden(self, values: pa.Array) -> pa.StringArray:
         return self.cut(fixed_text(values))
@@ -121,7 +118,7 @@ class Pseudonymous(Calculation):
         return self.pseudonymiser(self.hidden(values))
 
     def review(self, peers: Sequence[Directive]) -> Iterator[Finding]:
-        if not any(peer.protection is Protection.WHOLE for peer in peers):
+        if not any(peer.signature.protection is Protection.WHOLE for peer in peers):
             yield error(
                 "source-in-clear",
                 f"{quote(self.column)} would go out readable, and give {quote(self.new)} away. "

@@ -1,23 +1,45 @@
-"""What every directive has in common. A parsed directive is its own Beam DoFn."""
+"""What every directive declares and does. A parsed directive is its own Beam DoFn."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, IntEnum, auto
 from typing import Any, ClassVar
 
 import apache_beam as beam
 import pyarrow as pa
 
-from beam_xform import monitor, names
-from beam_xform.chunk import Chunk
+from beam_xform import monitor
 from beam_xform.errors import Finding, invalid, warning
-from beam_xform.transforms.entry import WORD, Arguments, Entry
+from beam_xform.model import arrays, lineage, names, paths, types
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.paths import Path
 from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import arrays, lineage, paths, types
-from beam_xform.values.paths import Path
+from beam_xform.transforms.parameters import (
+    WORD,
+    Column,
+    LookupName,
+    NewName,
+    Parameter,
+    SourceColumn,
+    read_arguments,
+    words_of,
+)
+from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 Counts = Mapping[str, int]
+
+
+class Effect(Enum):
+    """What a directive does to the table."""
+
+    REPLACES = auto()
+    """Its column gets other values."""
+    RENAMES = auto()
+    DROPS = auto()
+    APPENDS = auto()
+    """It adds a column."""
+    FILTERS = auto()
 
 
 class Protection(IntEnum):
@@ -29,6 +51,30 @@ class Protection(IntEnum):
 
 
 @dataclass(frozen=True)
+class Takes:
+    """The types of column that a directive accepts."""
+
+    in_words: str
+    test: Callable[[pa.DataType], bool]
+
+    def accepts(self, kind: pa.DataType) -> bool:
+        """A column of the null type has no value that could be of a wrong one."""
+        return bool(kind == pa.null() or self.test(types.plain(kind)))
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What the plan may assume of a directive without running it."""
+
+    effect: Effect
+    takes: Takes = Takes("any", lambda kind: True)
+    protection: Protection = Protection.NONE
+    keeps_distinct: bool = False
+    """Whether values that differed still do, so that a key stays a key."""
+    uses_key: bool = False
+
+
+@dataclass(frozen=True)
 class Example:
     """A directive and its effect on one row: a row of the reference, and a test."""
 
@@ -37,93 +83,147 @@ class Example:
     after: Mapping[str, Any] | None
 
 
+@dataclass(frozen=True, repr=False)
+class Inputs:
+    """What a directive gets besides its own column."""
+
+    lookup: Lookup | None = None
+    source_values: Sequence[pa.Array] = ()
+    """One array for each `SourceColumn` argument."""
+
+
 class Directive(beam.DoFn):
-    syntax: ClassVar[str]
+    """A subclass declares its parameters as class attributes, in the order of its syntax."""
+
+    keyword: ClassVar[str]
+    other_spellings: ClassVar[tuple[str, ...]] = ()
+    signature: Signature
+    """Where it depends on the arguments, `__init__` narrows the one that the class declares."""
     examples: ClassVar[Sequence[Example]]
-    takes: ClassVar[str] = "any"
-    """The types that `accepts` allows, in words."""
-    protection: ClassVar[Protection] = Protection.NONE
-    changes_values: ClassVar[bool] = False
-    changes_names: ClassVar[bool] = False
-    """Whether `column` ceases to be the name of anything."""
-    keeps_distinct: ClassVar[bool] = True
-    """Whether values that differed still do."""
-    uses_key: ClassVar[bool] = False
     counters: ClassVar[Mapping[str, Finding | None]] = {}
     """What it counts for the report, each with the warning that a count above zero earns."""
+    column: Column
+    """The parameter for the column or path that it acts on."""
+    parameters: ClassVar[tuple[Parameter[Any], ...]] = ()
 
-    column: str
-    """The word for the column or path that it acts on."""
-    creates: str | None = None
-    """The name that it brings into being."""
-    lookup: str | None = None
-    """The lookup that it gets as a side input."""
+    def __init_subclass__(cls) -> None:
+        declared = tuple(each for each in vars(cls).values() if isinstance(each, Parameter))
+        cls.parameters = declared or cls.parameters
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, text: str, index: int, pseudonymiser: Pseudonymiser) -> None:
+        """`index` counts the table's entries from 0."""
         super().__init__()
-        self.index = entry.index
-        self.pseudonymiser = entry.pseudonymiser
-        arguments = Arguments(self.words_of(entry), self.syntax)
-        self.read(arguments)
-        arguments.end()
+        self.index, self.pseudonymiser = index, pseudonymiser
+        self.arguments = read_arguments(self.parameters, self.argument_words(text), self.syntax())
+
+    # How it is written.
 
     @classmethod
-    def keyword(cls) -> str:
-        return cls.syntax.split()[0]
+    def recognises(cls, text: str) -> bool:
+        return keyword_of(text) in (cls.keyword, *cls.other_spellings)
 
     @classmethod
-    def recognises(cls, entry: Entry) -> bool:
-        return entry.keyword == cls.keyword()
+    def argument_words(cls, text: str) -> list[str]:
+        return re.findall(WORD, text)[1:]
 
     @classmethod
-    def words_of(cls, entry: Entry) -> list[str]:
-        return re.findall(WORD, entry.text)[1:]
+    def written_with(cls, arguments: Sequence[str]) -> str:
+        return " ".join([cls.keyword, *arguments])
 
     @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return True
+    def syntax(cls) -> str:
+        return cls.written_with(
+            [f"[{each.syntax}]" if each.is_optional else each.syntax for each in cls.parameters]
+        )
 
     @property
     def label(self) -> str:
         """Names the step in graphs and reports. It leaves out arguments, which may be data."""
-        return f"{self.keyword()} {self.column}"
+        return f"{self.keyword} {self.column}"
 
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
+    # What follows from its arguments.
+
+    @property
+    def inputs(self) -> list[str]:
+        """Every column that it reads."""
+        return self._names(Column)
+
+    @property
+    def source_inputs(self) -> list[str]:
+        """The columns that it reads as the source delivered them."""
+        return self._names(SourceColumn)
+
+    @property
+    def creates(self) -> str | None:
+        """The new column name that it introduces."""
+        return next(iter(self._names(NewName)), None)
+
+    @property
+    def lookup(self) -> str | None:
+        return next(iter(self._names(LookupName)), None)
+
+    @property
+    def treatment(self) -> tuple[object, ...]:
+        """Equal for two directives that give equal results for equal values."""
+        settings = (p.name for p in self.parameters if not isinstance(p.single, Column))
+        return (type(self), *(self.arguments[name] for name in settings))
+
+    def _names(self, kind: type[Parameter[str]]) -> list[str]:
+        given = (self.arguments[p.name] for p in self.parameters if isinstance(p.single, kind))
+        return [
+            name for each in given for name in ([each] if isinstance(each, str) else each or ())
+        ]
+
+    # Checks.
 
     def check(self, schema: pa.Schema, path: Path) -> None:
-        """Raise a JobError if the directive cannot act on that field."""
-        kind = types.plain(paths.field_at(schema, path).type)
-        if not self.accepts(kind) and kind != pa.null():
+        """Raises a JobError if the directive cannot act on that field."""
+        self.check_type(schema, path, self.signature.takes)
+
+    def check_source(self, schema: pa.Schema, origin: Path) -> None:
+        """Raises a JobError if it cannot read that field of the source, a `SourceColumn`."""
+
+    def check_type(self, schema: pa.Schema, path: Path, takes: Takes) -> None:
+        if not takes.accepts(kind := paths.field_at(schema, path).type):
             raise invalid(
                 "wrong-type",
-                f"{self.keyword()} takes {self.takes} columns, and {names.quote(str(path))} is "
-                f"{types.type_name(kind)}. Choose another directive or, if it is read from CSV or "
-                'JSON Lines, give it a "type" in the job\'s "columns".',
+                f"{self.keyword} takes {takes.in_words} columns, and {names.quote(str(path))} is "
+                f"{types.type_name(types.plain(kind))}. Choose another directive or, if it is read "
+                'from CSV or JSON Lines, give it a "type" in the job\'s "columns".',
             )
 
     def review(self, peers: Sequence["Directive"]) -> Iterator[Finding]:
-        """Judge the directive beside the others that act on the same source field."""
+        """Judges the directive beside the others that act on the same source field."""
         yield from ()
 
     def review_lookup(self, lookup: Lookup) -> Iterator[Finding]:
         yield from ()
 
     def remarks(self, counts: Counts) -> Iterator[Finding]:
-        """What there is to say after a run, given the totals of its counters."""
+        """Warnings after a run, given the totals of its counters."""
         for name, caution in self.counters.items():
             if caution and counts[name]:
                 yield warning(caution.code, f"{self.label}: {caution.message}: {counts[name]:,}.")
 
     def hidden(self, values: pa.Array) -> pa.Array | None:
         """What it keeps secret of the source's values, for `verify` to look for."""
-        return values if self.protection else None
+        return values if self.signature.protection else None
 
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
+    # The work.
+
+    def set_aside(self, values: list[pa.Array], peers: Sequence["Directive"]) -> list[pa.Array]:
+        """What it keeps of its source inputs, before any directive has changed the rows."""
+        return values
+
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
         raise NotImplementedError
 
     def __call__(self, chunk: Chunk, lookup: Lookup | None = None) -> Chunk:
-        return self.apply(chunk, paths.find(self.column, chunk.batch.schema), lookup)
+        inputs = Inputs(lookup, chunk.source_values.get(self.index, ()))
+        if inputs.source_values:
+            others = {at: each for at, each in chunk.source_values.items() if at != self.index}
+            chunk = replace(chunk, source_values=others)
+        return self.apply(chunk, paths.find(self.column, chunk.batch.schema), inputs)
 
     def process(self, chunk: Chunk, lookup: Lookup | None = None) -> Iterator[Chunk]:
         with monitor.step(f"apply {self.label} (entry {self.index + 1} of {chunk.table})"):
@@ -137,24 +237,31 @@ class Directive(beam.DoFn):
 class ValueDirective(Directive):
     """A directive that replaces each value of a field: a function from array to array."""
 
-    changes_values = True
-    keeps_distinct = False
-
-    def change(self, values: pa.Array, lookup: Lookup | None) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
+        """Each array of `inputs.source_values` has one value for each of `values`."""
         raise NotImplementedError
 
     def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
         return lineage.retyped(field, kind)
 
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
+        if inputs.source_values and paths.ITEMS in path.steps:
+            rows = paths.rows_at(chunk.batch, path)
+            inputs = replace(
+                inputs, source_values=[each.take(rows) for each in inputs.source_values]
+            )
         counts: dict[str, int] = {}
 
         def change(field: pa.Field, values: pa.Array) -> tuple[pa.Field, pa.Array]:
-            changed, counted = self.change(arrays.plain(values), lookup)
+            changed, counted = self.change(arrays.plain(values), inputs)
             counts.update(counted)
             return self.changed_field(field, changed.type), changed
 
         return chunk.with_batch(paths.edit(chunk.batch, path, change)).counting(self.index, counts)
+
+
+def keyword_of(text: str) -> str:
+    return next(iter(words_of(text)), "").lower()
 
 
 def check_name_is_free(name: str, taken: Sequence[str]) -> None:

@@ -1,18 +1,27 @@
 import pyarrow as pa
 
-from beam_xform import names
-from beam_xform.chunk import Chunk
 from beam_xform.errors import invalid
-from beam_xform.transforms.directive import Directive, Example, Protection, check_is_named
-from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import paths
-from beam_xform.values.paths import Path
+from beam_xform.model import names, paths
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.paths import Path
+from beam_xform.transforms.directive import (
+    Directive,
+    Effect,
+    Example,
+    Inputs,
+    Protection,
+    Signature,
+    check_is_named,
+)
+from beam_xform.transforms.parameters import Column
 
 
 class Drop(Directive):
     """Removes the column."""
 
-    syntax = "drop COL"
+    keyword = "drop"
+    column = Column("COL")
+    signature = Signature(Effect.DROPS, protection=Protection.WHOLE)
     examples = (
         Example("drop notes", {"id": 1, "notes": "calls on Fridays"}, {"id": 1}),
         Example(
@@ -21,9 +30,6 @@ class Drop(Directive):
             {"contacts": [{"kind": "home"}]},
         ),
     )
-    protection = Protection.WHOLE
-    changes_names = True
-    keeps_distinct = False
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         check_is_named(path, "drop")
@@ -35,5 +41,5 @@ class Drop(Directive):
                 f"Leave out the whole {whole}, or use nullify.",
             )
 
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
         return chunk.with_batch(paths.edit(chunk.batch, path, lambda field, values: None))

@@ -3,14 +3,22 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_xform.chunk import UNDECIDED, Chunk
 from beam_xform.errors import Finding, invalid, warning
-from beam_xform.transforms.directive import Counts, Directive, Example, check_is_single
-from beam_xform.transforms.entry import Arguments
-from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import paths, types
-from beam_xform.values.paths import Path
-from beam_xform.values.text import as_text
+from beam_xform.model import paths, types
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.paths import Path
+from beam_xform.model.text import as_text
+from beam_xform.transforms.directive import (
+    Counts,
+    Directive,
+    Effect,
+    Example,
+    Inputs,
+    Signature,
+    Takes,
+    check_is_single,
+)
+from beam_xform.transforms.parameters import Cell, Choice, Column, OneOrMore
 
 
 class Filter(Directive):
@@ -18,25 +26,21 @@ class Filter(Directive):
     the text that a CSV target would hold. NULL equals nothing: `in` removes its row and `not-in`
     keeps it. The run warns if none of the values occurs."""
 
-    syntax = "filter COL in|not-in VALUE…"
+    keyword = "filter"
+    column = Column("COL")
+    test = Choice("in", "not-in")
+    listed = OneOrMore(Cell("VALUE"))
+    signature = Signature(
+        Effect.FILTERS,
+        Takes("unnested", lambda kind: not pa.types.is_nested(kind)),
+        keeps_distinct=True,
+    )
     examples = (
         Example("filter client in 100 200", {"client": 100}, {"client": 100}),
         Example("filter client in 100 200", {"client": 300}, None),
         Example("filter client not-in 100", {"client": None}, {"client": None}),
     )
-    takes = "unnested"
     counters = {"filtered": None, "matched": None}
-
-    @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return not pa.types.is_nested(kind)
-
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
-        self.keeps_listed = arguments.choice("in", "not-in") == "in"
-        self.listed = [arguments.literal("VALUE")]
-        while arguments.remain():
-            self.listed.append(arguments.literal("VALUE"))
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         super().check(schema, path)
@@ -51,15 +55,12 @@ class Filter(Directive):
                 )
 
     def remarks(self, counts: Counts) -> Iterator[Finding]:
-        if not counts["matched"] and (counts["filtered"] or not self.keeps_listed):
+        if not counts["matched"] and (counts["filtered"] or self.test == "not-in"):
             yield warning("filter-unmatched", f"{self.label}: no row has any of the values.")
 
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
         is_listed = pc.is_in(as_text(paths.values_at(chunk.batch, path)), pa.array(self.listed))
-        kept = is_listed if self.keeps_listed else pc.invert(is_listed)
-        if (undecided := chunk.alongside.get(f"{UNDECIDED}{self.index}")) is not None:
-            kept = pc.or_(kept, undecided)
-        rest = chunk.keeping(kept)
+        rest = chunk.filtered(self.index, is_listed if self.test == "in" else pc.invert(is_listed))
         counts = {"filtered": chunk.count - rest.count, "matched": is_listed.true_count}
         return rest.counting(self.index, counts)
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_xform import names
 from beam_xform.errors import RunError, invalid
+from beam_xform.model import names
 
 MAX_ROWS = 10_000_000
 _indexing = threading.Lock()

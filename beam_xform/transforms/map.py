@@ -4,11 +4,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, warning
-from beam_xform.names import quote
-from beam_xform.transforms.directive import Counts, Example, ValueDirective
-from beam_xform.transforms.entry import Arguments
+from beam_xform.model import arrays
+from beam_xform.model.names import quote
+from beam_xform.transforms.directive import (
+    Counts,
+    Effect,
+    Example,
+    Inputs,
+    Signature,
+    Takes,
+    ValueDirective,
+)
 from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import arrays
+from beam_xform.transforms.parameters import Column, LookupName, Name, Optional, Text
 
 
 class Map(ValueDirective):
@@ -17,25 +25,23 @@ class Map(ValueDirective):
     as it is. The run counts the values that found no row; NULL is not one. Of rows with the same
     key, the last wins."""
 
-    syntax = "map COL LOOKUP KEY VALUE [DEFAULT]"
+    keyword = "map"
+    column = Column("COL")
+    table = LookupName("LOOKUP")
+    key = Name("KEY")
+    value = Name("VALUE")
+    default = Optional(Text("DEFAULT"))
+    signature = Signature(
+        Effect.REPLACES,
+        Takes("text and integer", lambda kind: kind == pa.string() or pa.types.is_integer(kind)),
+    )
     examples = (
         Example("map state states long short", {"state": "Alabama"}, {"state": "AL"}),
         Example("map state states long short", {"state": "ALABAMA"}, {"state": "ALABAMA"}),
         Example("map state states long short ??", {"state": "Atlantis"}, {"state": "??"}),
         Example("map state states long short ??", {"state": None}, {"state": "??"}),
     )
-    takes = "text and integer"
     counters = {"misses": warning("lookup-misses", "values not in the lookup")}
-
-    @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return bool(kind == pa.string() or pa.types.is_integer(kind))
-
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
-        self.lookup = arguments.name("LOOKUP")
-        self.key, self.value = arguments.name("KEY"), arguments.name("VALUE")
-        self.default = arguments.word("DEFAULT") if arguments.remain() else None
 
     def review_lookup(self, lookup: Lookup) -> Iterator[Finding]:
         keys, values = lookup.column(self.key), lookup.column(self.value)
@@ -51,10 +57,11 @@ class Map(ValueDirective):
                     "The last wins; remove the other.",
                 )
 
-    def change(self, values: pa.Array, lookup: Lookup | None) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
         text = values.cast(pa.string())
         if not len(text):
             return text, {}
+        lookup = inputs.lookup
         assert lookup, "the pipeline passes it as a side input"
         rows = arrays.per_distinct(text, lambda distinct: lookup.row_numbers(self.key, distinct))
         found = lookup.column(self.value).take(rows)

@@ -3,11 +3,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import warning
-from beam_xform.names import quote
-from beam_xform.transforms.directive import Counts, Example, Protection, ValueDirective
-from beam_xform.transforms.entry import Arguments
-from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import arrays
+from beam_xform.model import arrays
+from beam_xform.transforms.directive import (
+    Counts,
+    Effect,
+    Example,
+    Inputs,
+    Protection,
+    Signature,
+    Takes,
+    ValueDirective,
+)
+from beam_xform.transforms.parameters import Character, Choice, Column, Flag, Number
 
 
 class Mask(ValueDirective):
@@ -15,7 +22,13 @@ class Mask(ValueDirective):
     characters or fewer stays as it is, and the run counts these and warns; `strict` masks them
     whole."""
 
-    syntax = "mask COL left|right CHAR N [strict]"
+    keyword = "mask"
+    column = Column("COL")
+    side = Choice("left", "right")
+    character = Character("CHAR")
+    shown = Number("N", least=0)
+    strict = Flag("strict")
+    signature = Signature(Effect.REPLACES, Takes("text", pa.types.is_string), Protection.PART)
     examples = (
         Example("mask c right # 2", {"c": "123-45-6789"}, {"c": "#########89"}),
         Example("mask c right * 5", {"c": "abcdefghijk"}, {"c": "******ghijk"}),
@@ -26,24 +39,9 @@ class Mask(ValueDirective):
         Example("mask c left * 5", {"c": "abcd"}, {"c": "abcd"}),
         Example("mask c left * 5 strict", {"c": "abcd"}, {"c": "****"}),
     )
-    takes = "text"
-    protection = Protection.PART
     counters = {"tooShort": warning("too-short", "values too short to mask, and left in clear")}
 
-    @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return bool(kind == pa.string())
-
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
-        self.side = arguments.choice("left", "right")
-        self.character = arguments.word("CHAR")
-        if len(self.character) != 1:
-            raise arguments.wrong(f"CHAR must be one character, not {quote(self.character)}.")
-        self.shown = arguments.number("N", least=0)
-        self.strict = arguments.remain() and bool(arguments.choice("strict"))
-
-    def change(self, values: pa.Array, lookup: Lookup | None) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
         text = values.cast(pa.string())
         if (masked := self._same_width_ascii(text)) is not None:
             return masked, {}

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, RunError, invalid, warning
-from beam_xform.job.model import Algorithm
 from beam_xform.job.secrets import read_secret
-from beam_xform.values import arrays, types
-from beam_xform.values.text import as_text
+from beam_xform.job.spec import Algorithm
+from beam_xform.model import arrays, types
+from beam_xform.model.text import as_text
 
 MIN_HMAC_KEY_BYTES = 16
 NATIVE_FROM = 10_000

@@ -1,35 +1,39 @@
 import pyarrow as pa
 
-from beam_xform import names
-from beam_xform.chunk import Chunk
-from beam_xform.transforms.directive import Directive, Example, check_is_named, check_name_is_free
-from beam_xform.transforms.entry import Arguments
-from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import paths
-from beam_xform.values.paths import Path
+from beam_xform.model import names, paths
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.paths import Path
+from beam_xform.transforms.directive import (
+    Directive,
+    Effect,
+    Example,
+    Inputs,
+    Signature,
+    check_is_named,
+    check_name_is_free,
+)
+from beam_xform.transforms.parameters import Column, NewName
 
 
 class Rename(Directive):
     """Gives the column a new name and keeps its position. NEW must not equal another column's
     name, ignoring case. A nested field stays in its record."""
 
-    syntax = "rename COL NEW"
+    keyword = "rename"
+    column = Column("COL")
+    new = NewName("NEW")
+    signature = Signature(Effect.RENAMES, keeps_distinct=True)
     examples = (
         Example("rename ssn tax_id", {"SSN": "123", "id": 1}, {"tax_id": "123", "id": 1}),
         Example('rename "Full Name" name', {"Full Name": "Ada"}, {"name": "Ada"}),
         Example("rename home.zip code", {"home": {"zip": "00501"}}, {"home": {"code": "00501"}}),
     )
-    changes_names = True
-
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
-        self.creates = self.new = arguments.name("NEW")
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         check_is_named(path, "rename")
         check_name_is_free(self._own_name(path), paths.siblings(schema, path))
 
-    def apply(self, chunk: Chunk, path: Path, lookup: Lookup | None) -> Chunk:
+    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
         name = self._own_name(path)
         return chunk.with_batch(
             paths.edit(chunk.batch, path, lambda field, values: (field.with_name(name), values))

@@ -4,9 +4,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, RunError, error, warning
-from beam_xform.names import quote
+from beam_xform.model.names import quote
 from beam_xform.transforms.calculation import ByPosition, Pseudonymous
 from beam_xform.transforms.directive import Directive, Example
+from beam_xform.transforms.parameters import NewName, Number, SourceColumn
 from beam_xform.transforms.pseudonyms import fixed_text
 
 
@@ -15,7 +16,11 @@ class Substring(ByPosition):
     is refused where it overlaps a slice that the job pseudonymises. The part that `ANON_SPLIT`
     takes moves from row to row, so an overlap with that stops the run before the commit."""
 
-    syntax = "calculate NEW SUBSTRING(COL, START, LENGTH)"
+    function = "SUBSTRING"
+    new = NewName("NEW")
+    column = SourceColumn("COL")
+    first = Number("START", least=1)
+    length = Number("LENGTH", least=1)
     examples = (
         Example("calculate doc SUBSTRING(c, 1, 5)", {"c": "40017_BOB_00010"}, {"doc": "40017"}),
         Example("calculate doc SUBSTRING(c, 3, 9)", {"c": "ABCD"}, {"doc": "CD"}),
@@ -28,7 +33,7 @@ class Substring(ByPosition):
                 if max(mine.start, theirs.start) < min(mine.stop, theirs.stop):
                     yield error("overlapping-slice", self._overlap(peer))
                     return
-        if any(peer.protection for peer in peers):
+        if any(peer.signature.protection for peer in peers):
             yield warning(
                 "slice-in-clear",
                 f"{quote(self.new)} shows characters {self.characters.start + 1} to "

@@ -3,10 +3,18 @@ from datetime import date, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_xform.transforms.directive import Counts, Example, Protection, ValueDirective
-from beam_xform.transforms.entry import Arguments
-from beam_xform.transforms.lookup import Lookup
-from beam_xform.values import arrays
+from beam_xform.model import arrays
+from beam_xform.transforms.directive import (
+    Counts,
+    Effect,
+    Example,
+    Inputs,
+    Protection,
+    Signature,
+    Takes,
+    ValueDirective,
+)
+from beam_xform.transforms.parameters import Choice, Column
 
 _NUMPY_UNITS = {"year": "Y", "month": "M", "day": "D"}
 
@@ -15,7 +23,16 @@ class Truncate(ValueDirective):
     """Moves a date or timestamp to the start of its year, month or day, and keeps its type. A
     timestamp with a time zone is truncated on that zone's calendar."""
 
-    syntax = "truncate COL year|month|day"
+    keyword = "truncate"
+    column = Column("COL")
+    period = Choice(*_NUMPY_UNITS)
+    signature = Signature(
+        Effect.REPLACES,
+        Takes(
+            "date and timestamp", lambda kind: pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+        ),
+        Protection.PART,
+    )
     examples = (
         Example("truncate born year", {"born": date(1969, 7, 20)}, {"born": date(1969, 1, 1)}),
         Example(
@@ -24,20 +41,10 @@ class Truncate(ValueDirective):
             {"seen": datetime(2024, 1, 31)},
         ),
     )
-    takes = "date and timestamp"
-    protection = Protection.PART
 
-    @classmethod
-    def accepts(cls, kind: pa.DataType) -> bool:
-        return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
-
-    def read(self, arguments: Arguments) -> None:
-        self.column = arguments.name("COL")
-        self.period = arguments.choice(*_NUMPY_UNITS)
-
-    def change(self, values: pa.Array, lookup: Lookup | None) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
         if (infinite := arrays.is_infinite(values)).true_count:
-            finite, counts = self.change(pc.if_else(infinite, None, values), lookup)
+            finite, counts = self.change(pc.if_else(infinite, None, values), inputs)
             return pc.if_else(infinite, values, finite), counts
         if values.null_count == len(values):
             return values, {}

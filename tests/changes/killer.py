@@ -12,11 +12,11 @@ import polars  # noqa: F401
 
 import beam_xform.cli.run  # noqa: F401
 from beam_xform.cli import main
-from beam_xform.connectors.changes.base import ChangeTarget
-from beam_xform.connectors.databases import database
+from beam_xform.connectors.base import Target
+from beam_xform.connectors.sql import database
 
 if __name__ == "__main__":
-    ChangeTarget.interval = 0  # So that a kill finds it at work.
+    Target.interval = 0  # So that a kill finds it at work.
     database.CHUNK_BYTES = 200_000
     for line in sys.stdin:
         if not (child := os.fork()):

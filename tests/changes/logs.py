@@ -5,8 +5,8 @@ import pickle
 
 import pyarrow as pa
 
-from beam_xform.chunk import OPERATION, UNKNOWN_IN, Op
 from beam_xform.job import Job
+from beam_xform.model.change import Op
 from beam_xform.plan import Plan
 
 UNCHANGED = "(not in the log)"
@@ -22,7 +22,7 @@ class Tail:
             self.position = start.position
 
     def replan(self):
-        self.plan = Plan.of(Job.load(self.project.job_path), is_frozen=True)
+        self.plan = Plan.of(Job.load(self.project.job_path), launcher_waits=True)
         assert not self.plan.errors
         self.log = pickle.loads(pickle.dumps(self.plan.log))
 
@@ -41,7 +41,7 @@ class Tail:
         found = []
         for chunk in self.chunks():
             for at, row in enumerate(chunk.batch.to_pylist()):
-                flags = {name: chunk.alongside.get(UNKNOWN_IN + name) for name in row}
+                flags = {name: chunk.missing.get(name) for name in row}
                 cells = [UNCHANGED if f and f[at].as_py() else row[n] for n, f in flags.items()]
-                found.append((Op(chunk.alongside[OPERATION][at].as_py()).name, *cells))
+                found.append((Op(chunk.operations[at].as_py()).name, *cells))
         return found

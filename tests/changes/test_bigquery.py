@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 
 from beam_xform import Job
-from beam_xform.connectors.base import Keys, OutputTable
+from beam_xform.connectors.base import OutputTable
 from beam_xform.errors import RunError
+from beam_xform.model.catalogue import Keys
 from beam_xform.plan import Plan
 from tests.changes.jobs import LARGE
 from tests.changes.passes import SAME, TABLE, Passes
@@ -136,10 +137,10 @@ def test_a_pass_that_fails_changes_no_table_and_keeps_the_position(passes, bigqu
 
 
 def test_a_pass_of_several_transactions_is_resumed_and_not_repeated(passes, bigquery, monkeypatch):
-    from beam_xform.connectors.changes.bigquery import commit
+    from beam_xform.connectors.bigquery import merging
 
-    monkeypatch.setattr(commit, "_MERGE_BYTES", 1)
-    monkeypatch.setattr(commit, "_MOST_MERGES", 1)
+    monkeypatch.setattr(merging, "_MERGE_BYTES", 1)
+    monkeypatch.setattr(merging, "_MOST_MERGES", 1)
     target = passes()
     target.snapshot((1, "a"), (2, "b"))
     # Applied twice, it would swap the rows back.
@@ -198,7 +199,7 @@ def test_a_snapshot_whose_key_repeats_is_refused(passes, bigquery, soft_deletes)
 def test_columns_that_cannot_be_merged():
     pytest.importorskip("google.cloud.bigquery", reason="needs the gcp extra")
     schema = pa.schema({"k": pa.struct({"n": pa.int8()}), "_IS_deleted": pa.bool_()})
-    table = OutputTable("t", schema, "parquet", Keys(("k",)))
+    table = OutputTable("t", schema, "parquet", Keys(("k",)), takes_changes=True)
     findings = Passes([table], url="bigquery://made-up/shop").target.fit(table)
     assert [(f.code, f.column) for f in findings] == [
         ("bad-name", "_IS_deleted"),

@@ -10,7 +10,7 @@ from itertools import chain
 
 import pytest
 
-from beam_xform.connectors.changes.events import ordering
+from beam_xform.connectors.events import ordering
 from beam_xform.errors import RunError
 from tests.changes.debezium import (
     ID,

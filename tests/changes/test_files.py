@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 from beam_xform import storage
-from beam_xform.chunk import Reject
 from beam_xform.connectors.base import OutputTable
 from beam_xform.errors import RunError
+from beam_xform.model.chunk import Reject
 from tests.changes.jobs import LARGE
 from tests.changes.passes import SAME, Passes
 from tests.gcs import gcs  # noqa: F401
@@ -114,7 +114,7 @@ def test_a_kill_at_any_step_neither_repeats_nor_loses_a_change(project, monkeypa
         if loses_staging:
             shutil.rmtree(project.out / "_beam_xform_staging")
         outcomes.add((len(seen), position := log.position))
-        with log.target.occupied("next"):
+        with log.target.locked("next"):
             assert len(project.parts()) == 1 + log.position == 1 + position
         # The replay has more changes, and is cut otherwise.
         log.apply([*chunks[0], *chunks[1], ("INSERT", 3, "c")][position:])
@@ -138,7 +138,7 @@ def test_a_failure_while_moving_keeps_what_is_staged(project, log, monkeypatch):
             raise OSError
         move(sources, destinations)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError), log.target.occupied("run"):
+    with monkeypatch.context() as patch, pytest.raises(OSError), log.target.locked("run"):
         patch.setattr(storage, "move", refusing)
         log.apply([("DELETE", 1)])
     log.apply([("INSERT", 2, "b")])

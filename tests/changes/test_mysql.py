@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from beam_xform.connectors.databases import database
+from beam_xform.connectors.sql import database
 from beam_xform.errors import RunError
 from tests import servers
 from tests.changes import test_random

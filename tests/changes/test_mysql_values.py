@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from beam_xform.connectors.changes.mysql.binary_json import json_text
+from beam_xform.connectors.mysql.binlog.binary_json import json_text
 from tests.changes.binlogs import binlog  # noqa: F401 (fixture)
 from tests.changes.logs import Tail
 from tests.connectors.databases.jobs import job

@@ -4,10 +4,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_xform.chunk import Op
-from beam_xform.connectors.base import Keys, OutputTable
-from beam_xform.connectors.changes.base import Changes
+from beam_xform.connectors.base import OutputTable
 from beam_xform.connectors.changes.net import net
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.change import Changes, Op
 
 SCHEMA = pa.schema({"a": pa.int8(), "b": pa.string(), "x": pa.int64(), "y": pa.int64()})
 TABLE = OutputTable("t", SCHEMA, "parquet", Keys(("a", "b")))
@@ -45,10 +45,14 @@ def test_netting_gives_the_table_that_the_source_has(present, steps):
     old = {key: {"x": 100 + n, "y": 200 + n} for n, key in enumerate(sorted(present))}
     log = list(played(expected := dict(old), steps))
     changes = Changes(
+        "t",
+        (),
         pa.RecordBatch.from_pylist([{"a": a, "b": b, **cells} for _, (a, b), cells in log], SCHEMA),
-        pa.array([op for op, _, _ in log], pa.int8()),
-        pa.array(range(len(log))),
-        {c: pa.array([op == Op.UPDATE and c not in cells for op, _, cells in log]) for c in "xy"},
+        operations=pa.array([op for op, _, _ in log], pa.int8()),
+        sequence=pa.array(range(len(log))),
+        missing={
+            c: pa.array([op == Op.UPDATE and c not in cells for op, _, cells in log]) for c in "xy"
+        },
     )
 
     result = net(TABLE, changes)
@@ -57,6 +61,6 @@ def test_netting_gives_the_table_that_the_source_has(present, steps):
     assert len({*removed, *written}) == len(removed) + len(written)
     table = {k: row for k, row in old.items() if result.truncates is None and k not in removed}
     for at, (key, origin) in enumerate(zip(written, keys_of(result.origins), strict=True)):
-        kept = [name for name, flags in result.unchanged.items() if flags[at].as_py()]
+        kept = [name for name, flags in result.missing.items() if flags[at].as_py()]
         table[key] = {c: old[origin][c] if c in kept else result.rows[c][at].as_py() for c in "xy"}
     assert table == expected

@@ -5,7 +5,7 @@ import hmac
 
 import pytest
 
-from beam_xform.connectors.databases import database
+from beam_xform.connectors.sql import database
 from tests.changes.jobs import LARGE
 from tests.connectors.databases.jobs import CANARY, assert_verifies
 from tests.support import KEY, pseudonym

@@ -4,12 +4,14 @@ import json
 import shutil
 import signal
 from contextlib import closing
+from dataclasses import replace
 
 import apache_beam as beam
 import pytest
 
 from beam_xform import Job, JobError, Replicate
-from beam_xform.connectors.changes.postgres_log.log import PostgresLog
+from beam_xform.connectors.base import Write, WriteMode
+from beam_xform.connectors.postgres.log import PostgresLog
 from beam_xform.errors import RunError
 from beam_xform.plan import Plan
 from tests.connectors.databases.jobs import problems, table_names
@@ -62,10 +64,11 @@ def test_a_pass_commits_once_and_only_onto_the_state_that_it_read(each_replica):
     first = each_replica.start(TABLE)
     each_replica.after("INSERT INTO t VALUES (2, 'b')")
     target, second = Plan.of(Job.load(each_replica.project.job_path)).target, each_replica.report
-    assert target.apply(second["runId"], [], {}, first["runId"]) == second
+    again = Write(second["runId"], WriteMode.MERGE, follows=first["runId"])
+    assert target.commit(again, [], {}) == second
     with pytest.raises(RunError, match="Another run"):
-        target.apply("late", [], second | {"runId": "late"}, first["runId"])
-    with target.occupied("other"):
+        target.commit(replace(again, run="late"), [], second | {"runId": "late"})
+    with target.locked("other"):
         assert "Another run is writing" in each_replica.project.failure(1)
 
 

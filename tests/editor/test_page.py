@@ -111,7 +111,7 @@ def test_a_job_with_every_directive_is_built_by_clicking_and_runs(project, open_
     (block,) = json.loads(project.job_path.read_text())["tableTransformations"]
     saved = block["columnTransformations"]
     assert saved[0] == {"columnName": "Full Name", "directive": 'rename "Full Name" "short name"'}
-    assert {entry["directive"].split()[0] for entry in saved} == {d.keyword() for d in DIRECTIVES}
+    assert {entry["directive"].split()[0] for entry in saved} == {d.keyword for d in DIRECTIVES}
     assert list(project.run()["tables"]) == ["t"]
     first, second = project.rows()
     assert second["state"] == "??"

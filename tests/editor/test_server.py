@@ -12,7 +12,8 @@ import pytest
 
 from beam_xform import transforms
 from beam_xform.editor import forms
-from beam_xform.transforms.entry import Entry
+from beam_xform.transforms.directive import Effect, Signature, Takes
+from beam_xform.transforms.parameters import Choice, Column, Number, Optional
 from beam_xform.transforms.truncate import Truncate
 from tests.support import KEY
 
@@ -78,11 +79,11 @@ def test_a_new_directive_is_offered_with_no_change_to_the_editor(project, editor
     class Round(Truncate):
         """Rounds it."""
 
-        syntax = "round COL up|down [PLACES]"
-
-        @classmethod
-        def accepts(cls, kind):
-            return kind == pa.float16()
+        keyword = "round"
+        column = Column("COL")
+        direction = Choice("up", "down")
+        places = Optional(Number("PLACES", least=0))
+        signature = Signature(Effect.REPLACES, Takes("half", pa.types.is_float16))
 
     monkeypatch.setattr(transforms, "DIRECTIVES", (*transforms.DIRECTIVES, Round))
     project.write("data/p.parquet", pa.table({"x": pa.nulls(1, pa.float16()), "y": [1]}))
@@ -97,11 +98,11 @@ def test_a_new_directive_is_offered_with_no_change_to_the_editor(project, editor
 @pytest.mark.parametrize("word", ["a b", '"', 'a "b"', "a,b", "f(x)", "COL", "\\1", " "])
 def test_what_is_typed_into_a_form_is_read_back_as_it_is(word):
     def read(form, **values):
-        return transforms.parse(Entry(forms.spelt(forms.Filled(form=form, values=values)), 0, None))
+        return transforms.parse(forms.spelt(forms.Filled(form=form, values=values)))
 
     split = read("ANON_SPLIT", NEW=f"n{word}", COL=f"c{word}", DELIMITER=word, N="1")
     assert (split.new, split.column, split.delimiter) == (f"n{word}", f"c{word}", word)
-    assert read("filter", COL="c", VALUE=[word, ""], **{"in|not-in": "in"}).listed == [word, ""]
+    assert read("filter", COL="c", VALUE=[word, ""], **{"in|not-in": "in"}).listed == (word, "")
 
 
 @pytest.mark.usefixtures("server")

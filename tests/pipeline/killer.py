@@ -10,6 +10,7 @@ import sys
 
 import beam_xform.cli.run  # noqa: F401
 from beam_xform.cli import main
+from tests import loop
 
 
 def run_until(last_change, job):
@@ -27,6 +28,7 @@ def run_until(last_change, job):
 
 
 if __name__ == "__main__":
+    loop.install()
     for line in sys.stdin:
         if not os.fork():
             run_until(int(line), sys.argv[1])

@@ -18,6 +18,7 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from beam_xform import Job, Replicate, storage
 from beam_xform.connectors.files.target import FileTarget
+from beam_xform.pipeline.coder import Sealed
 from beam_xform.transforms.mask import Mask
 from tests.support import read_rows
 
@@ -179,6 +180,7 @@ def test_the_graph_holds_neither_key_nor_values(project, monkeypatch):
     pickles = []
     monkeypatch.setattr(pickler, "dumps", lambda value, **_: pickles.append(value) or b"")
     pipeline.to_runner_api()
+    monkeypatch.setattr(Sealed, "__reduce__", lambda sealed: (list, ([sealed.content],)))
     graph = b"".join(map(pickler.cloudpickle_pickler.cloudpickle.dumps, pickles))
     assert b"env:BEAM_XFORM_KEY" in graph
     assert CANARY.encode() not in graph

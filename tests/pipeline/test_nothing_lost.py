@@ -135,7 +135,7 @@ def test_a_report_from_a_newer_release_is_left_alone(project):
 
 def test_a_busy_target_is_refused(project):
     files(project, "x")
-    with open_target(Job.load(project.job_path).target).occupied("another"):
+    with open_target(Job.load(project.job_path).target).locked("another"):
         assert "Another run is writing" in project.failure(1)
     assert project.run()["tables"]["t"]["written"] == 1
 

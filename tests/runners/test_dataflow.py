@@ -56,6 +56,9 @@ def in_image(secrets, tmp_path, monkeypatch):
 def unpacked(content):
     """The bytes, and whatever is in them as base64 of a compressed pickle, to any depth."""
     yield content
+    for sealed in re.finditer(rb"x\x01", content):  # How zlib starts the content of a Sealed.
+        with suppress(zlib.error):
+            yield zlib.decompressobj().decompress(content[sealed.start() :])
     for text in re.findall(rb"[A-Za-z0-9+/]{40,}={0,2}", content):
         # A length prefix in front of the text may look like base64 too.
         for start in range(4):
@@ -105,6 +108,8 @@ def test_the_launcher_stages_a_graph_that_runs_by_itself(gcs, in_image):
     anonymize = steps["Table customers/1. anonymize id"].do_fn.payload
     assert SECRET.encode() not in anonymize
     assert any(SECRET.encode() in layer for layer in unpacked(anonymize))
+    staged = [layer for file in gcs.snapshot("staging/").values() for layer in unpacked(file)]
+    assert any(b"FileTarget" in layer for layer in staged), "it sees inside a Sealed"
     for content in [said.encode(), *gcs.snapshot("staging/").values()]:
         for layer in unpacked(content):
             assert KEY.encode() not in layer

@@ -3,10 +3,10 @@
 import pyarrow as pa
 from hypothesis import strategies as st
 
-from beam_xform.chunk import Chunk
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model.chunk import Chunk
 from beam_xform.plan import Chain, lookups
-from beam_xform.plan.chain import parse_lines
+from beam_xform.plan.chain import parse_entries
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 _CHARACTERS = st.sampled_from("ab1 _é😀\u0301\0") | st.characters(codec="utf-8")
@@ -19,10 +19,10 @@ def applied(directives, batch, **settings):
     def refuse(finding):
         assert finding.severity == "warning", finding
 
-    entries = [model.ColumnTransformation(directive=text) for text in directives]
-    lines = parse_lines(entries, Pseudonymiser("hmac-sha256", "env:BEAM_XFORM_KEY"), refuse)
-    loaded = {n: lookups.load(n, model.Lookup.model_validate(s)) for n, s in settings.items()}
-    chunk = Chain.planned(batch.schema, lines, refuse).apply(Chunk("t", (), batch), loaded)
+    entries = [spec.ColumnTransformation(directive=text) for text in directives]
+    lines = parse_entries(entries, Pseudonymiser("hmac-sha256", "env:BEAM_XFORM_KEY"), refuse)
+    loaded = {n: lookups.load(n, spec.Lookup.model_validate(s)) for n, s in settings.items()}
+    chunk = Chain.bound(batch.schema, lines, refuse).apply(Chunk("t", (), batch), loaded)
     chunk.batch.validate(full=True)
     return chunk
 

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from google.cloud.bigquery import SchemaField
 
 from beam_xform.errors import Finding, RunError, error, warning
-from beam_xform.names import quote
-from beam_xform.values import arrays, paths, types
-from beam_xform.values.paths import Path
-from beam_xform.values.text import as_json, as_text
+from beam_xform.model import arrays, paths, types
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
+from beam_xform.model.text import as_json, as_text
 
 _MOST_FIELDS = 10_000
 _MOST_LEVELS = 15

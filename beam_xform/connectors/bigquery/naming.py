@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from beam_xform.errors import Finding, error, warning
-from beam_xform.names import quote
-from beam_xform.values import paths
+from beam_xform.model import paths
+from beam_xform.model.names import quote
 
 OWN_PREFIX = "_beam_xform_"
 STAGING_PREFIX = f"{OWN_PREFIX}staging_"

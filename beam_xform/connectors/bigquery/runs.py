@@ -34,7 +34,7 @@ _ON_CONFLICT = Retry(
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunRecord:
     number: int = 0
     run: str | None = None
     report: Report | None = None
@@ -51,7 +51,7 @@ class Runs:
         table = bigquery.Table(self.dataset.table(TABLE), _SCHEMA)
         self.dataset.client.create_table(table, exists_ok=True)
 
-    def last(self) -> Entry:
+    def last(self) -> RunRecord:
         return self._latest(
             "EXISTS (SELECT 1 FROM UNNEST(table_names) AS name WHERE name IN UNNEST(@names))",
             bigquery.ArrayQueryParameter("names", "STRING", self.table_names),
@@ -61,10 +61,12 @@ class Runs:
         parameter = bigquery.ScalarQueryParameter("run", "STRING", run)
         return self._latest("run_id = @run AND report IS NOT NULL", parameter).report
 
-    def record(self, run: str, after: Entry, report: Report | None = None) -> None:
+    def record(self, run: str, after: RunRecord, report: Report | None = None) -> None:
         self._load(TABLE, self._row(run, after, report))
 
-    def advance(self, last: Entry, report: Report, statements: Sequence[str]) -> Entry | None:
+    def advance(
+        self, last: RunRecord, report: Report, statements: Sequence[str]
+    ) -> RunRecord | None:
         """Run the statements and put the report in place of the last, all or nothing.
 
         Gives None, having done nothing, if that is no longer the last.
@@ -93,9 +95,9 @@ class Runs:
         finally:
             with suppress(Exception):
                 self.dataset.delete(name)
-        return Entry(last.number + 1, run, report)
+        return RunRecord(last.number + 1, run, report)
 
-    def _row(self, run: str, after: Entry, report: Report | None) -> dict[str, object]:
+    def _row(self, run: str, after: RunRecord, report: Report | None) -> dict[str, object]:
         return {
             "number": after.number + 1,
             "run_id": run,
@@ -114,9 +116,9 @@ class Runs:
         self,
         condition: str,
         parameter: bigquery.ArrayQueryParameter | bigquery.ScalarQueryParameter,
-    ) -> Entry:
+    ) -> RunRecord:
         if not self.dataset.find(TABLE):
-            return Entry()
+            return RunRecord()
         # Of two entries that were made at once, the one that reports no end counts.
         query = (
             f"SELECT number, run_id, report FROM {self.dataset.in_sql(TABLE)} WHERE {condition} "
@@ -127,5 +129,5 @@ class Runs:
             report = json.loads(text) if text else None
             if report and report["formatVersion"] > FORMAT_VERSION:
                 raise RunError(f"A newer beam-xform wrote {self.dataset}. Upgrade to work with it.")
-            return Entry(number, run, report)
-        return Entry()
+            return RunRecord(number, run, report)
+        return RunRecord()

@@ -57,7 +57,7 @@ class Bucket:
 
 
 @dataclass(frozen=True)
-class Staging:
+class LoadFiles:
     url: str | None
     run: str
 

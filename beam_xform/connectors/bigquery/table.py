@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 from google.cloud import bigquery
 
-from beam_xform.chunk import Chunk, Tally
 from beam_xform.connectors.base import Piece, SourceTable
 from beam_xform.connectors.bigquery import naming
 from beam_xform.connectors.bigquery.columns import declared
 from beam_xform.connectors.bigquery.dataset import Dataset, asking
 from beam_xform.errors import RunError
-from beam_xform.names import quote
+from beam_xform.model.chunk import Chunk, Tally
+from beam_xform.model.names import quote
 
 _ROWS_PER_PIECE = 100_000
 
@@ -23,9 +23,6 @@ class BigQueryTable(SourceTable):
     dataset: Dataset
     name: str
     schema: pa.Schema
-
-    def shares(self) -> list[Piece]:
-        return [Piece(self.name, (), None)]
 
     def split(self, share: Piece) -> Iterator[Piece]:
         with asking(f"read {self.name} in {self.dataset}"):
@@ -47,7 +44,7 @@ class BigQueryTable(SourceTable):
             for number, page in enumerate(rows.to_arrow_iterable()):
                 batch = page.select(columns.names).cast(columns)
                 tally = Tally(Counter(read=batch.num_rows))
-                yield Chunk(self.name, (*piece.position, number), batch, tally)
+                yield Chunk(self.name, (*piece.order, number), batch, tally)
 
 
 def _shape(fields: list[bigquery.SchemaField]) -> list[object]:

@@ -1,49 +1,62 @@
-"""A dataset behind the interface of every target."""
+"""A dataset as the target. Tables that take changes have CDAP's two columns in front."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import pyarrow as pa
 from google.cloud import bigquery
 
 from beam_xform import storage
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import Delivery, OutputTable, Report, Source, SourceTable, Target
-from beam_xform.connectors.bigquery import columns, commit, naming, runs, staging
+from beam_xform.connectors.base import (
+    OutputTable,
+    Report,
+    Source,
+    SourceTable,
+    StagedTable,
+    Target,
+    Write,
+    WriteMode,
+)
+from beam_xform.connectors.bigquery import columns, naming, replacing, runs, staging
 from beam_xform.connectors.bigquery.dataset import BRIEFLY, Dataset, asking
+from beam_xform.connectors.bigquery.merge import IS_DELETED
+from beam_xform.connectors.bigquery.merging import Merging
 from beam_xform.connectors.bigquery.runs import Runs
-from beam_xform.connectors.bigquery.staging import Bucket, Staging
+from beam_xform.connectors.bigquery.staging import Bucket, LoadFiles
 from beam_xform.connectors.bigquery.table import BigQueryTable
-from beam_xform.connectors.databases.target import with_rejects
+from beam_xform.connectors.changes.merging import packed
+from beam_xform.connectors.changes.own_columns import SEQUENCE_NUM, LiveRows, clashes
+from beam_xform.connectors.sql.target import with_rejects
 from beam_xform.errors import Finding, RunError, error, guard, warning
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.change import Changes
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.names import quote
+
+_OWN_FIELDS = [pa.field(SEQUENCE_NUM, pa.int64(), False), pa.field(IS_DELETED, pa.bool_())]
 
 
-@dataclass(frozen=True)
 class BigQueryTarget(Target):
-    dataset: Dataset
-    staging_url: str | None
-    table_names: Sequence[str] = ()
+    modes = frozenset([WriteMode.REPLACE, WriteMode.MERGE])
+    interval = 90.0
+    """As in CDAP. Each merge is billed for the whole of its table."""
 
-    @classmethod
-    def of(cls, settings: model.Target) -> Self:
+    def __init__(self, settings: spec.Target) -> None:
+        super().__init__(settings)
         if settings.staging_url:
             staging.check_url(settings.staging_url)
-        return cls(Dataset.at(settings.url), settings.staging_url)
+        self.dataset, self.staging_url = Dataset.at(settings.url), settings.staging_url
 
     @property
     def _runs(self) -> Runs:
-        return Runs(self.dataset, self.table_names)
+        return Runs(self.dataset, list(map(naming.table_id, self.table_names)))
 
     @property
     def _bucket(self) -> Bucket | None:
         url = self.staging_url
         return Bucket(url, self.dataset.project) if url and not storage.is_local(url) else None
-
-    def narrowed(self, tables: Sequence[OutputTable]) -> Self:
-        return replace(self, table_names=[naming.table_id(table.name) for table in tables])
 
     def fit(self, table: OutputTable) -> Iterator[Finding]:
         findings = list(columns.fit(table.schema))
@@ -53,6 +66,9 @@ class BigQueryTarget(Target):
         yield from naming.review_columns(
             columns.stored_schema(table.schema) if is_held else table.schema
         )
+        if table.takes_changes:
+            yield from clashes(table, [field.name for field in _OWN_FIELDS])
+            yield from _unmatchable_keys(table)
 
     def assess(
         self, tables: Sequence[OutputTable], source: Source, replace: bool
@@ -71,11 +87,11 @@ class BigQueryTarget(Target):
         trial = f"CREATE TABLE `{dataset}.{runs.TABLE}_trial` (n INT64)" if exists else "SELECT 1"
         with asking(f"run jobs and create tables in {dataset}"):
             dataset.client.query(trial, bigquery.QueryJobConfig(dry_run=True), retry=BRIEFLY)
-            others = commit.foreign(dataset, tables) if exists and not replace else []
+            others = replacing.foreign(dataset, tables) if exists and not replace else []
         if bucket := self._bucket:
             bucket.check()
         if others:
-            yield error("foreign-table", commit.in_the_way(dataset, others))
+            yield error("foreign-table", replacing.in_the_way(dataset, others))
         if not exists:
             yield warning(
                 "new-dataset",
@@ -84,15 +100,17 @@ class BigQueryTarget(Target):
             )
 
     @contextmanager
-    def occupied(self, run: str) -> Iterator[None]:
+    def locked(self, run: str) -> Iterator[None]:
         try:
             yield
         except BaseException:
             with suppress(Exception):  # The first failure is the one to report.
-                Staging(self.staging_url, run).clear()
+                LoadFiles(self.staging_url, run).clear()
             raise
 
-    def begin(self, run: str, tables: Sequence[OutputTable]) -> None:
+    def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
+        if write.mode is WriteMode.MERGE:
+            return  # The snapshot has made all that a pass needs.
         with asking(f"prepare {self.dataset}"):
             if not self.dataset.exists():
                 new = bigquery.Dataset(self.dataset.reference)
@@ -100,23 +118,39 @@ class BigQueryTarget(Target):
                 self.dataset.client.create_dataset(new, exists_ok=True)
             self._runs.create()
         if bucket := self._bucket:
-            bucket.try_writing(Staging(self.staging_url, run).new_path())
+            bucket.try_writing(LoadFiles(self.staging_url, write.run).new_path())
 
-    def stage(self, run: str, table: OutputTable, chunk: Chunk) -> str:
-        return Staging(self.staging_url, run).write(self.as_stored(table, chunk.batch))
+    def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
+        files, rows = LoadFiles(self.staging_url, write.run), chunk.batch
+        if isinstance(chunk, Changes):
+            # Keys that differ only in what BigQuery cuts off must count as one from here on.
+            content = packed(chunk.with_batch(self.as_stored(table, rows)))
+            with storage.create(path := files.new_path("arrow")) as file:
+                file.write(content.to_pybytes())
+            return path
+        if table.takes_changes:
+            table.check_required(rows)
+            own = [pa.repeat(0, len(rows)), pa.nulls(len(rows), pa.bool_())]
+            rows = pa.record_batch([*own, *rows.columns], self._widened(table).schema)
+        return files.write(self.as_stored(table, rows))
 
-    def commit(
-        self, run: str, deliveries: Sequence[Delivery], report: Report, replace: bool
-    ) -> Report:
-        files = Staging(self.staging_url, run)
-        report = with_rejects(report, deliveries)
-        with asking(f"record the run in {self.dataset}"):
-            if not (done := self._runs.report_of(run)):
-                attempt = commit.Commit(self._runs, files, report, replace, self.is_keyed)
-                attempt.carry_out(deliveries)
+    def commit(self, write: Write, staged_tables: Sequence[StagedTable], report: Report) -> Report:
+        files = LoadFiles(self.staging_url, write.run)
+        report = with_rejects(report, staged_tables)
+        if write.mode is WriteMode.MERGE:
+            with asking(f"merge the changes into {self.dataset}"):
+                merging = Merging(self._runs, files, write.follows, self.settings.soft_deletes)
+                report = merging.carry_out(staged_tables, report)
+        else:
+            with asking(f"record the run in {self.dataset}"):
+                if done := self._runs.report_of(write.run):
+                    report = done
+                else:
+                    wide = [replace(s, table=self._widened(s.table)) for s in staged_tables]
+                    replacing.Replacing(self._runs, files, report, write.overwrites).carry_out(wide)
         with guard(f"clear {files.folder}, though the tables are in place"):
             files.clear()
-        return done or report
+        return report
 
     def report(self) -> Report | None:
         with asking(f"read the last run's report in {self.dataset}"):
@@ -124,7 +158,9 @@ class BigQueryTarget(Target):
             return self._runs.last().report
 
     def written(self, table: OutputTable) -> SourceTable:
-        return BigQueryTable(self.dataset, table.name, columns.stored_schema(table.schema))
+        schema = columns.stored_schema(self._widened(table).schema)
+        whole = BigQueryTable(self.dataset, table.name, schema)
+        return LiveRows(whole, table, IS_DELETED) if table.takes_changes else whole
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         try:
@@ -132,7 +168,25 @@ class BigQueryTarget(Target):
         except RunError as failure:
             raise RunError(f"{table.name}: {failure}") from None
 
+    def _widened(self, table: OutputTable) -> OutputTable:
+        if not table.takes_changes:
+            return table
+        key = table.keys.primary
+        # A deleted row may share its key, and BigQuery's optimiser trusts one that is declared.
+        keys = Keys(unique=(key,)) if self.settings.soft_deletes else Keys(key)
+        return replace(table, schema=pa.schema([*_OWN_FIELDS, *table.schema]), keys=keys)
+
     def _location(self) -> str:
         """A load job needs the dataset to be where the bucket is."""
         bucket = self._bucket
         return self.dataset.location or (bucket.location() if bucket else "US")
+
+
+def _unmatchable_keys(table: OutputTable) -> Iterator[Finding]:
+    for name in table.keys.primary:
+        if not columns.is_comparable(table.schema.field(name).type):
+            message = (
+                f"BigQuery cannot match rows by {quote(name)}, a list or record. "
+                'Set "primaryKey" to other columns.'
+            )
+            yield error("unsupported-type", message, name)

@@ -1,57 +1,58 @@
-"""What the targets have in common that merge changes inside one transaction."""
+"""How a target that merges keeps changes between staging and the commit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from beam_xform.connectors.base import OutputTable, Report
-from beam_xform.connectors.changes.base import START_AFRESH, Changes, overtaken
 from beam_xform.connectors.changes.net import Net, net
-from beam_xform.connectors.databases.target import check_required, quote
-from beam_xform.errors import RunError
+from beam_xform.connectors.changes.stops import overtaken, refusing_for_good
+from beam_xform.model.change import Changes
 
 
 def packed(changes: Changes) -> pa.Buffer:
-    batch, sink = changes.packed(), pa.BufferOutputStream()
+    batch, sink = _as_batch(changes), pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
         stream.write_batch(batch)
     return sink.getvalue()
 
 
-def netted(table: OutputTable, staged: bytes) -> Net:
-    result = net(table, Changes.unpacked(pa.ipc.open_stream(staged).read_next_batch()))
+def unpacked(table: str, staged: bytes) -> Changes:
+    return _from_batch(table, pa.ipc.open_stream(staged).read_next_batch())
+
+
+def joined(parts: Sequence[Changes]) -> Changes:
+    return _from_batch(parts[0].table, pa.concat_batches(list(map(_as_batch, parts))))
+
+
+def netted(table: OutputTable, changes: Changes) -> Net:
+    result = net(table, changes)
     with refusing_for_good():
-        check_required(table, result.rows)
+        table.check_required(result.rows)
     return result
 
 
-@contextmanager
-def refusing_for_good() -> Iterator[None]:
-    """Around what refuses a value with advice to mend it, which is not enough for a logged one."""
-    try:
-        yield
-    except RunError as refusal:
-        raise RunError(
-            f"{refusal} The log keeps the value even then, so also run with --replace."
-        ) from None
-
-
-def on_conflict(table: OutputTable) -> str:
-    """Updates in place, so that what the user has attached to a row outlives a change to it."""
-    others = [quote(name) for name in table.schema.names if name not in table.keys.primary]
-    settings = ", ".join(f"{name} = excluded.{name}" for name in others)
-    key = ", ".join(map(quote, table.keys.primary))
-    return f"ON CONFLICT ({key}) DO {f'UPDATE SET {settings}' if others else 'NOTHING'}"
-
-
-def superseded(last: Report | None, follows: str) -> str | None:
-    """The run whose report goes as the next is stored. That of the snapshot stays."""
+def superseded(last: Report | None, follows: str | None) -> str | None:
+    """The run whose report the next one replaces. None for the snapshot's, which is kept."""
     if not last or last["runId"] != follows:
         raise overtaken()
     return None if last["changes"]["snapshotRunId"] == follows else follows
 
 
-def missing_table(table: OutputTable) -> RunError:
-    return RunError(f"The target's {table.name} is gone, or was made anew. {START_AFRESH}")
+def _as_batch(changes: Changes) -> pa.RecordBatch:
+    """The cells, the operations, the numbers, and then each column's flags for missing cells."""
+    rows, none = changes.batch, pa.repeat(False, len(changes.batch))
+    flags = [changes.missing.get(name, none) for name in rows.schema.names]
+    own = [changes.operations, changes.numbers, *flags]
+    fields = [field.with_nullable(True) for field in rows.schema]
+    schema = pa.schema([*fields, *(("", values.type) for values in own)])
+    return pa.record_batch([*rows.columns, *own], schema=schema)
+
+
+def _from_batch(table: str, batch: pa.RecordBatch) -> Changes:
+    width = (batch.num_columns - 2) // 2
+    rows, (operations, sequence, *flags) = batch.select(range(width)), batch.columns[width:]
+    flagged = zip(rows.schema.names, flags, strict=True)
+    missing = {name: cells for name, cells in flagged if cells.true_count}
+    return Changes(table, (), rows, operations=operations, missing=missing, sequence=sequence)

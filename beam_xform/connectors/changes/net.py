@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from beam_xform.chunk import Op
 from beam_xform.connectors.base import OutputTable
-from beam_xform.connectors.changes.base import Changes, shared_key, unknown_value
+from beam_xform.connectors.changes.stops import missing_value, shared_key
+from beam_xform.model.change import Changes, Op, as_flags
 
 Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True, repr=False)
 class Net:
-    """To apply it: empty the table if `truncates`; check `vacant`; fill the `unchanged` cells of
+    """To apply it: empty the table if `truncates`; check `new_keys`; fill the `missing` cells of
     `rows`; remove `removed`; then insert or replace `rows`. No key is twice in those last two."""
 
     truncates: int | None
@@ -25,60 +25,60 @@ class Net:
     rows: pa.RecordBatch
     sequence: pa.Int64Array
     """Of the last change to each of `rows`."""
-    unchanged: Mapping[str, pa.BooleanArray]
+    missing: Mapping[str, pa.BooleanArray]
     """By column, where it has any: the cells of `rows` that only the target can supply. They are
-    NULL here. If the target lacks the row, raise `unknown_value`."""
+    NULL here. If the target lacks the row, raise `missing_value`."""
     origins: pa.RecordBatch
     """For each of `rows`, the key of the target's row that has those cells, before any of this is
     applied. It differs from the row's own if an update changed the key."""
     removed: pa.RecordBatch
     """Key columns only. The target may not have them."""
     removed_sequence: pa.Int64Array
-    vacant: pa.RecordBatch
-    """Key columns only. If the target has one, and is never given a pass twice, raise
-    `shared_key`."""
+    new_keys: pa.RecordBatch
+    """Key columns only, and no rows unless the table `checks_new_keys`. If the target already has
+    one of these keys, raise `shared_key`."""
 
 
 def net(table: OutputTable, changes: Changes) -> Net:
     truncates = None
-    if len(found := pc.indices_nonzero(changes.are(Op.TRUNCATE))):
-        truncates = changes.sequence[at := found[-1].as_py()].as_py()
-        changes = Changes.unpacked(changes.packed().slice(at + 1))
-    keys = changes.rows.select(table.keys.primary)
+    if len(found := np.flatnonzero(changes.are(Op.TRUNCATE))):
+        truncates = changes.numbers[found[-1]].as_py()
+        changes = changes.only(pa.array(np.arange(len(changes.batch)) > found[-1]))
+    keys = changes.batch.select(table.keys.primary)
     earlier, is_last = _neighbours(key_numbers(keys))
-    is_gone = _mask(changes.are(Op.BEFORE, Op.DELETE))
+    is_gone = changes.are(Op.BEFORE, Op.DELETE)
     staying, leaving = np.flatnonzero(is_last & ~is_gone), np.flatnonzero(is_last & is_gone)
 
     # For each update: the row that has its old key, and the version of its row that it follows.
-    own, is_update = np.arange(len(changes)), _mask(changes.are(Op.UPDATE))
-    old_key = own - (is_update & np.roll(_mask(changes.are(Op.BEFORE)), 1))
+    own, is_update = np.arange(len(keys)), changes.are(Op.UPDATE)
+    old_key = own - (is_update & np.roll(changes.are(Op.BEFORE), 1))
     follows = np.where(is_update & (earlier[old_key] >= 0), earlier[old_key], own)
 
-    is_arrival = (_mask(changes.are(Op.INSERT)) | (old_key != own)) & changes.expects_vacancy
-    if (is_arrival & (earlier >= 0) & ~is_gone[earlier]).any():
+    has_new_key = (changes.are(Op.INSERT) | (old_key != own)) & table.checks_new_keys
+    if (has_new_key & (earlier >= 0) & ~is_gone[earlier]).any():
         raise shared_key(table)
 
-    columns, unchanged = [], {}
-    for name, values in zip(changes.rows.schema.names, changes.rows.columns, strict=True):
+    columns, missing = [], {}
+    for name, values in zip(changes.batch.schema.names, changes.batch.columns, strict=True):
         giving = staying
-        if name in changes.unchanged:
-            is_unchanged = _mask(changes.unchanged[name])
-            giving = _ends(np.where(is_unchanged, follows, own))[staying]
-            is_open = is_unchanged[giving]
+        if name in changes.missing:
+            is_missing = as_flags(changes.missing[name])
+            giving = _ends(np.where(is_missing, follows, own))[staying]
+            is_open = is_missing[giving]
             if is_gone[giving].any() or (truncates is not None and is_open.any()):
-                raise unknown_value(table.name)
+                raise missing_value(table.name)
             if is_open.any():
-                unchanged[name] = pa.array(is_open)
+                missing[name] = pa.array(is_open)
         columns.append(values.take(giving))
     return Net(
         truncates,
-        pa.record_batch(columns, schema=changes.rows.schema),
-        changes.sequence.take(staying),
-        unchanged,
-        keys.take(old_key[_ends(follows)[staying]] if unchanged else staying),
+        pa.record_batch(columns, schema=changes.batch.schema),
+        changes.numbers.take(staying),
+        missing,
+        keys.take(old_key[_ends(follows)[staying]] if missing else staying),
         keys.take(leaving),
-        changes.sequence.take(leaving),
-        keys.filter(pa.array(is_arrival & (earlier < 0))),
+        changes.numbers.take(leaving),
+        keys.filter(pa.array(has_new_key & (earlier < 0))),
     )
 
 
@@ -107,7 +107,3 @@ def _ends(links: Indices) -> Indices:
     while not np.array_equal(further := links[links], links):
         links = further
     return links
-
-
-def _mask(flags: pa.BooleanArray) -> NDArray[np.bool_]:
-    return np.asarray(flags.to_numpy(zero_copy_only=False), bool)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_xform.chunk import Chunk
 from beam_xform.connectors.base import OutputTable, Piece, SourceTable
 from beam_xform.errors import Finding, error
-from beam_xform.names import fold, quote
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.names import fold, quote
 
 SEQUENCE_NUM = "_sequence_num"
 

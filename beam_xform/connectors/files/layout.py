@@ -36,14 +36,14 @@ def table_name(folder: str) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class Destination:
     """A target folder, or one target file in a folder that others may share."""
 
     folder: str
     file: str | None = None
 
     @classmethod
-    def at(cls, url: str) -> "Place":
+    def at(cls, url: str) -> "Destination":
         return cls(*posixpath.split(url)) if format_of(url) else cls(url.rstrip("/") or "/")
 
     @property
@@ -126,6 +126,9 @@ class Place:
         return self.path(f"_{self.file}.{name}" if self.file else f"_{name}")
 
 
-def places_that_may_hold(path: str) -> list[Place]:
+def destinations_that_may_hold(path: str) -> list[Destination]:
     folder, name = posixpath.split(path)
-    return [Place(folder, name), *([Place(posixpath.dirname(folder))] * name.startswith("part-"))]
+    return [
+        Destination(folder, name),
+        *([Destination(posixpath.dirname(folder))] * name.startswith("part-")),
+    ]

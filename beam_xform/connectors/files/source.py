@@ -5,41 +5,44 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import cast
 from urllib.parse import unquote
 
-from beam_xform import names, storage
-from beam_xform.connectors.base import Note, Request, Source, SourceTable
+from beam_xform import storage
+from beam_xform.connectors.base import Request, Source, SourceTable
 from beam_xform.connectors.files import layout
 from beam_xform.connectors.files.formats import FORMATS, format_of, stem
 from beam_xform.connectors.files.table import FileTable
 from beam_xform.errors import RunError, invalid, warning
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.findings import Note
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_FORMAT_LOG = re.compile(r"(.*/)(_delta_log/|metadata/[^/]*\.metadata\.json$)")
 
 
 class FileSource(Source):
-    def __init__(self, settings: model.Source) -> None:
+    def __init__(self, settings: spec.Source) -> None:
         storage.check_scheme(settings.url)
-        self.settings, self.url = settings, settings.url
-        self._format = cast(
-            model.FileFormat | None, settings.format
-        )  # Events have their own source.
+        super().__init__(settings)
+        self.url = settings.url
+        # The formats of change events select another source.
+        self._format = cast(spec.FileFormat | None, settings.format)
         self._files: dict[str, list[str]] = {}
         self._is_one_file = storage.is_file(self.url)
         self._in_folder = [] if self._is_one_file else storage.files_under(self.url)
         self._is_glob = glob.has_magic(self.url) and not (self._is_one_file or self._in_folder)
 
-    def tables(self, wanted: Sequence[model.Table], note: Note) -> list[model.Table]:
+    def tables(self, wanted: Sequence[spec.Table], note: Note) -> list[spec.Table]:
         placed = {entry.table: self._at(entry.path) for entry in wanted if entry.path}
         taken = {path for paths in placed.values() for path in paths}
         found: dict[str, list[str]] = defaultdict(list)
         if self._is_one_file or self._is_glob:
-            named = [entry.table for entry in wanted if entry.table != model.ALL]
+            named = [entry.table for entry in wanted if entry.table != spec.ALL]
             is_one_table = len(named) == 1 and (self._is_one_file or len(wanted) == 1)
             for path in self._matching(self.url):
                 found[named[0] if is_one_table else stem(path)].append(path)
@@ -54,19 +57,19 @@ class FileSource(Source):
                 f"There are no data files at {self.url}. Check the path; where files do not end "
                 f'in .{", .".join(FORMATS)}, set "format" in "source".',
             )
-        return [model.Table(table=name) for name in self._files]
+        return [spec.Table(table=name) for name in self._files]
 
-    def describe(self, name: str, found: model.Table, request: Request, note: Note) -> SourceTable:
-        paths = self._files[found.table]
+    def describe(self, request: Request, note: Note) -> SourceTable:
+        paths = self._files[request.found.table]
         self._check_is_plain(paths[0])
-        file_format = self.default_format(found)
+        file_format = self._format_of(paths)
         reader = FORMATS[file_format].reader(self.settings, request, _is_own_output(paths[0]))
         root = self.url if self._in_folder else _root(self.url)
         partitions = {path: _partitions(root, path) for path in paths}
-        return FileTable.inspected(name, paths, reader, note).partitioned(partitions)
+        table = FileTable.inspected(paths, reader, note)
+        return replace(table, default_format=file_format).partitioned(partitions)
 
-    def default_format(self, found: model.Table) -> model.FileFormat:
-        paths = self._files[found.table]
+    def _format_of(self, paths: Sequence[str]) -> spec.FileFormat:
         match list({self._format or format_of(path) for path in paths}):
             case [file_format] if file_format:
                 return file_format
@@ -133,7 +136,7 @@ class FileSource(Source):
         return data
 
 
-def _may_hold(path: str, file_format: model.FileFormat | None) -> bool:
+def _may_hold(path: str, file_format: spec.FileFormat | None) -> bool:
     """Given a format, other names count too: exports end in .txt, or in .csv and hold tabs."""
     if (named := format_of(path)) or not file_format:
         return bool(named) and (
@@ -165,7 +168,7 @@ def _is_visible(folder: str, path: str) -> bool:
 
 def _is_own_output(path: str) -> bool:
     """Whether a finished run wrote the file. An unfinished one's output is no source."""
-    for place in layout.places_that_may_hold(path):
+    for place in layout.destinations_that_may_hold(path):
         if storage.is_file(place.marker):
             raise RunError(f"{path} is part of an unfinished run. Run that job again first.")
         if storage.is_file(place.report):

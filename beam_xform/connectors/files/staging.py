@@ -19,7 +19,7 @@ from typing import Self
 
 from beam_xform import storage
 from beam_xform.connectors.base import Report
-from beam_xform.connectors.files.layout import Place
+from beam_xform.connectors.files.layout import Destination
 from beam_xform.errors import RunError
 
 
@@ -31,7 +31,7 @@ class Pending:
     moves: Mapping[str, str]
 
     @classmethod
-    def at(cls, place: Place) -> Self | None:
+    def at(cls, place: Destination) -> Self | None:
         if not (report := place.load(place.pending)):
             return None
         moves = {
@@ -48,7 +48,7 @@ class Pending:
 
 @dataclass(frozen=True)
 class Staging:
-    place: Place
+    place: Destination
     run: str
 
     @property

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
-from beam_xform import names, storage
-from beam_xform.chunk import Chunk, Tally
-from beam_xform.connectors.base import Note, Piece, Request, SourceTable
-from beam_xform.connectors.files import small_files
+from beam_xform import storage
+from beam_xform.connectors.base import Piece, Request, SourceTable, Usage
 from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, align, unexamined
 from beam_xform.errors import RunError, error, guard, warning
-from beam_xform.values import arrays, paths, types
+from beam_xform.job import spec
+from beam_xform.model import arrays, names, paths, types
+from beam_xform.model.chunk import Chunk, Tally
+from beam_xform.model.findings import Note
 
 Result = TypeVar("Result")
+_UNDECIDED = Usage()
 
 
 class _Part(NamedTuple):
@@ -24,57 +26,70 @@ class _Part(NamedTuple):
     version: tuple[int, float]
     span: Any
 
+    def check_is_unchanged(self) -> None:
+        if storage.version(self.path) != self.version:
+            raise RunError(f"{self.path} changed while it was being read. Run the job again.")
+
 
 @dataclass
 class FileTable(SourceTable):
     name: str
     files: Sequence[str]
     reader: Reader
-    schema: pa.Schema
+    inferred: pa.Schema
+    """The schema before the reader has settled what the files leave open."""
+    usage: Usage = _UNDECIDED
+    default_format: spec.FileFormat = "parquet"
     names_are_certain: bool = True
     partitions: Mapping[str, Mapping[str, str | None]] | None = None
     """For each file, the columns that only the names of its folders hold."""
 
+    def __post_init__(self) -> None:
+        self.schema = self.reader.settled(self.inferred, self.usage)
+
     @classmethod
-    def inspected(cls, name: str, files: Sequence[str], reader: Reader, note: Note) -> Self:
+    def inspected(cls, files: Sequence[str], reader: Reader, note: Note) -> Self:
         schemas = _for_each(files, lambda path: _checked(path, reader.inspect(path, note)))
-        schema = reader.settle(_combined(schemas, reader, note), files)
+        schema = reader.completed(_combined(schemas, reader, note), files)
         if not schema.names:
             raise RunError(f"{files[0]} has no columns. Leave the table out until it has.")
         request = reader.request
         is_silent = not (request.words or request.entry.listed)
         is_certain = reader.declares_names or is_silent or any(map(request.mentions, schema.names))
-        return cls(name, files, reader, schema, is_certain)
+        return cls(request.name, files, reader, schema, names_are_certain=is_certain)
 
     def partitioned(self, partitions: Mapping[str, Mapping[str, str | None]]) -> Self:
         found = dict.fromkeys(name for cells in partitions.values() for name in cells)
         new = [name for name in found if not names.matches(name, self.schema.names)]
         if not new:
             return self
-        schema = pa.schema([*self.schema, *(pa.field(name, pa.string()) for name in new)])
+        schema = pa.schema([*self.inferred, *(pa.field(name, pa.string()) for name in new)])
         cells = {path: {name: own.get(name) for name in new} for path, own in partitions.items()}
-        return replace(self, schema=schema, partitions=cells)
+        return replace(self, inferred=schema, partitions=cells)
+
+    def used_for(self, usage: Usage) -> Self:
+        return replace(self, usage=usage)
 
     def shares(self) -> list[Piece]:
         sizes = _for_each(self.files, lambda path: storage.version(path)[0])
-        groups = small_files.grouped(sizes)
+        groups = grouped(sizes)
         return [Piece(self.name, (number,), paths) for number, paths in enumerate(groups)]
 
     def split(self, share: Piece) -> Iterator[Piece]:
         parts = (part for path in share.extent for part in self._parts(path))
         extents = ([part] for part in parts) if len(share.extent) == 1 else [list(parts)]
         for number, extent in enumerate(extents):
-            yield Piece(self.name, (*share.position, number), extent)
+            yield Piece(self.name, (*share.order, number), extent)
 
     def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
         takes_unlisted = self.reader.request.entry.takes_unlisted
         selection = Selection(columns, self.schema.names, takes_unlisted, max_rejects)
         found = (rows for part in piece.extent for rows in self._rows(part, selection))
         chunks = (
-            Chunk(self.name, (*piece.position, number), rows.batch, _tally(rows))
+            Chunk(self.name, (*piece.order, number), rows.batch, _tally(rows))
             for number, rows in enumerate(found)
         )
-        return chunks if len(piece.extent) == 1 else small_files.joined(chunks)
+        return chunks if len(piece.extent) == 1 else _joined(chunks)
 
     def _parts(self, path: str) -> Iterator[_Part]:
         with guard(f"read {path}"):
@@ -85,12 +100,15 @@ class FileTable(SourceTable):
     def _rows(self, part: _Part, selection: Selection) -> Iterator[Rows]:
         path, constants = part.path, (self.partitions or {}).get(part.path, {})
         with guard(f"read {path}"):
-            for rows in self.reader.read(path, part.span, selection):
-                # Offsets and column positions from an older file could unmask a value.
-                if storage.version(path) != part.version:
-                    raise RunError(f"{path} changed while it was being read. Run the job again.")
-                batch = _conformed(path, rows.batch, selection.columns, constants)
-                yield replace(rows, batch=batch)
+            try:
+                for rows in self.reader.read(path, part.span, selection):
+                    # Offsets and column positions from an older file could unmask a value.
+                    part.check_is_unchanged()
+                    batch = _conformed(path, rows.batch, selection.columns, constants)
+                    yield replace(rows, batch=batch)
+            except RunError:
+                part.check_is_unchanged()  # That would be the real cause.
+                raise
 
 
 def _for_each(files: Sequence[str], ask: Callable[[str], Result]) -> dict[str, Result]:
@@ -99,7 +117,9 @@ def _for_each(files: Sequence[str], ask: Callable[[str], Result]) -> dict[str, R
             return ask(path)
 
     # Threads only pay where each file is a round trip away.
-    with ThreadPoolExecutor(1 if all(map(storage.is_local, files)) else 16) as pool:
+    if all(map(storage.is_local, files)):
+        return {path: guarded(path) for path in files}
+    with ThreadPoolExecutor(16) as pool:
         return dict(zip(files, pool.map(guarded, files), strict=True))
 
 
@@ -193,3 +213,43 @@ def _tally(rows: Rows) -> Tally:
     rejected = len(rows.rejects)
     counts = Counter(read=rows.batch.num_rows + rejected, rejected=rejected, blank=rows.blank)
     return Tally(counts, rejects=tuple(rows.rejects), left_behind=frozenset(rows.left_behind))
+
+
+SMALL_BYTES = 128 << 10
+MAX_TOGETHER = 64
+"""Also the fewest groups: a table keeps enough of them to occupy its workers."""
+_FULL_BYTES = 4 << 20
+
+
+def grouped(sizes: Mapping[str, int]) -> list[list[str]]:
+    """The files in their order. Small neighbours go together, as each chunk has a fixed cost."""
+    most = min(MAX_TOGETHER, len(sizes) // MAX_TOGETHER)
+    groups: list[list[str]] = []
+    for path, size in sizes.items():
+        if groups and len(groups[-1]) < most and max(size, sizes[groups[-1][0]]) <= SMALL_BYTES:
+            groups[-1].append(path)
+        else:
+            groups.append([path])
+    return groups
+
+
+def _joined(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Goes by the size in memory, since a small compressed file can hold very many rows."""
+    waiting: list[Chunk] = []
+    size = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        size += chunk.batch.get_total_buffer_size()
+        if size >= _FULL_BYTES:
+            yield _as_one(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield _as_one(waiting)
+
+
+def _as_one(chunks: Sequence[Chunk]) -> Chunk:
+    first, *others = chunks
+    if not others:
+        return first
+    batch = pa.concat_batches([chunk.batch for chunk in chunks])
+    return Chunk(first.table, first.order, batch, Tally.total(chunk.tally for chunk in chunks))

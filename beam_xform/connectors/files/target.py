@@ -5,46 +5,57 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from posixpath import basename
 from typing import BinaryIO, cast
 
 import pyarrow as pa
 
-from beam_xform import names, storage
-from beam_xform.chunk import Chunk
+from beam_xform import storage
 from beam_xform.connectors.base import (
-    Delivery,
     OutputTable,
     Report,
     Request,
     Source,
     SourceTable,
+    StagedTable,
     Target,
+    Write,
+    WriteMode,
 )
-from beam_xform.connectors.files import layout
+from beam_xform.connectors.changes.own_columns import LiveRows, clashes
+from beam_xform.connectors.changes.stops import overtaken
+from beam_xform.connectors.files import change_log, layout
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.formats.base import Writer, is_gzip
-from beam_xform.connectors.files.staging import Staging
+from beam_xform.connectors.files.staging import Pending, Staging
 from beam_xform.connectors.files.table import FileTable
 from beam_xform.errors import Finding, RunError, error, warning
-from beam_xform.job import model
-from beam_xform.values import arrays
+from beam_xform.job import spec
+from beam_xform.model import arrays, names
+from beam_xform.model.chunk import Chunk
 
 _OTHER_FORMAT = re.compile(r"\.(json|xlsx?|txt|orc|zip|db|sqlite3?)$", re.IGNORECASE)
 
 
 class FileTarget(Target):
-    def __init__(self, settings: model.Target) -> None:
-        storage.check_scheme(settings.url)
-        self.settings, self.place = settings, layout.Place.at(settings.url)
+    modes = frozenset([WriteMode.REPLACE, WriteMode.APPEND])
+    interval = 5.0
+    """Each pass adds a file to every table that changed."""
 
-    def keeps_spelling(self, default_format: model.FileFormat) -> bool:
+    def __init__(self, settings: spec.Target) -> None:
+        super().__init__(settings)
+        storage.check_scheme(settings.url)
+        self.place = layout.Destination.at(settings.url)
+
+    def keeps_spelling(self, default_format: spec.FileFormat) -> bool:
         return FORMATS[self._format(default_format)].writer.is_text
 
     def fit(self, table: OutputTable) -> Iterator[Finding]:
-        return filter(None, map(self._writer(table).fit, table.schema))
+        yield from filter(None, map(self._writer(table).fit, table.schema))
+        if table.takes_changes:
+            yield from clashes(table, [field.name for field in change_log.OWN_FIELDS])
 
     def assess(
         self, tables: Sequence[OutputTable], source: Source, replace: bool
@@ -61,15 +72,24 @@ class FileTarget(Target):
                 f"A run removes {names.listing(sorted(gone))}, which the last run wrote there."
             )
             yield warning("table-removed", message)
+        logs = [table for table in tables if table.takes_changes and not replace]
+        last = self.report() if logs else None
+        for table in logs:
+            if problem := change_log.mismatch(
+                change_log.entry_in(last, table), self._spelling(table)
+            ):
+                yield error("job-changed", problem).at(table.name)
 
-    def occupied(self, run: str) -> AbstractContextManager[None]:
+    def locked(self, run: str) -> AbstractContextManager[None]:
         return Staging(self.place, run).locked()
 
-    def begin(self, run: str, tables: Sequence[OutputTable]) -> None:
-        Staging(self.place, run).begin()
+    def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
+        Staging(self.place, write.run).begin()
 
-    def stage(self, run: str, table: OutputTable, chunk: Chunk) -> str:
-        path = Staging(self.place, run).new_path()
+    def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
+        path = Staging(self.place, write.run).new_path()
+        if table.takes_changes:
+            return self._write(path, change_log.widened(table), [change_log.rows(table, chunk)])
         if not self.place.file:
             return self._write(path, table, [chunk.batch])
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
@@ -80,57 +100,95 @@ class FileTarget(Target):
             to.write_batch(chunk.batch)
         return path
 
-    def commit(
-        self, run: str, deliveries: Sequence[Delivery], report: Report, replace: bool
-    ) -> Report:
-        place, staging = self.place, Staging(self.place, run)
+    def commit(self, write: Write, staged_tables: Sequence[StagedTable], report: Report) -> Report:
+        staging = Staging(self.place, write.run)
         if done := staging.committed():
             return done
-        staging.check_is_owner()
-        foreign = self._foreign([delivery.table for delivery in deliveries])
-        if foreign and not replace:
-            raise RunError(_in_the_way(foreign))
-        moves: dict[str, str] = {}
-        for delivery in deliveries:
-            table, staged = delivery.table, delivery.staged
-            if place.file or not staged:  # An empty table still gets its header or schema.
-                staged = [self._write(staging.new_path(), table, _staged_batches(staged))]
-            delivery = Delivery(table, staged, delivery.rejects)
-            moves |= self._moves(staging, delivery, report["tables"][table.name])
-        staging.commit(moves, self._own() | set(foreign), report)
+        finish = self._append if write.mode is WriteMode.APPEND else self._replace
+        finish(staging, write, staged_tables, report)
         return report
 
     def report(self) -> Report | None:
+        if (pending := Pending.at(self.place)) and pending.is_whole:
+            return pending.report
         return None if storage.is_file(self.place.marker) else self.place.load(self.place.report)
 
     def written(self, table: OutputTable) -> SourceTable:
+        if not table.takes_changes:
+            return self._written(table)
+        change_log.check_is_snapshot(change_log.entry_in(self.report(), table), table)
+        return LiveRows(self._written(change_log.widened(table)), table)
+
+    def _written(self, table: OutputTable) -> SourceTable:
         schema = self.as_stored(table, arrays.empty_batch(table.schema)).schema
         writer = self._writer(table)
-        settings = model.Source(url=self.place.url, delimiter=getattr(writer, "delimiter", None))
-        request = Request(model.Table(table=table.name))
+        settings = spec.Source(url=self.place.url, delimiter=getattr(writer, "delimiter", None))
+        request = Request.whole(table.name)
         reader = FORMATS[self._format(table.default_format)].reader(settings, request, True)
         return FileTable(table.name, self._data_files(table), reader, schema)
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         return self._writer(table).as_stored(batch)
 
-    def _moves(self, staging: Staging, delivery: Delivery, entry: Report) -> dict[str, str]:
-        """Where the table's staged files go, which its entry in the report is made to say."""
-        files, staged = self._named(delivery, entry), list(delivery.staged)
+    def _replace(
+        self, staging: Staging, write: Write, staged_tables: Sequence[StagedTable], report: Report
+    ) -> None:
+        staging.check_is_owner()
+        foreign = self._foreign([staged.table for staged in staged_tables])
+        if foreign and not write.overwrites:
+            raise RunError(_in_the_way(foreign))
+        moves: dict[str, str] = {}
+        for staged in staged_tables:
+            table, entry = change_log.widened(staged.table), report["tables"][staged.table.name]
+            if self.place.file or not staged.parts:  # An empty table still gets its header.
+                whole = self._write(staging.new_path(), table, _staged_batches(staged.parts))
+                staged = replace(staged, parts=[whole])
+            if table.takes_changes:
+                entry["log"] = change_log.new_entry(self._spelling(table), len(staged.parts))
+            moves |= self._moves(staging, staged, entry)
+        staging.commit(moves, self._own() | set(foreign), report)
+
+    def _append(
+        self, staging: Staging, write: Write, staged_tables: Sequence[StagedTable], report: Report
+    ) -> None:
+        last = self.report()
+        if not last or last["runId"] != write.follows:
+            raise overtaken()
+        moves: dict[str, str] = {}
+        for staged in staged_tables:
+            entry = report["tables"][staged.table.name]
+            entry["log"] = change_log.entry_in(last, staged.table)
+            if problem := change_log.mismatch(entry["log"], self._spelling(staged.table)):
+                raise RunError(problem)
+            moves |= self._moves(staging, staged, entry)
+        if taken := list(filter(storage.is_file, moves.values())):
+            raise RunError(f"The log cannot go on past {names.listing(taken, 3)}. Move that away.")
+        staging.append(moves, report)
+
+    def _moves(self, staging: Staging, staged_table: StagedTable, entry: Report) -> dict[str, str]:
+        """Where the table's staged files go. Also lists them in its entry in the report."""
+        files, staged = self._named(staged_table, entry), list(staged_table.parts)
         entry["files"] = files.parts
-        if delivery.rejects:
+        if staged_table.rejects:
             (entry["rejectsFile"],) = files.rejects
             with storage.create(path := staging.new_path()) as file:
-                file.writelines(f"{json.dumps(asdict(r))}\n".encode() for r in delivery.rejects)
+                file.writelines(f"{json.dumps(asdict(r))}\n".encode() for r in staged_table.rejects)
             staged.append(path)
         return dict(zip(staged, map(self.place.path, chain(*files)), strict=True))
 
-    def _named(self, delivery: Delivery, entry: Report) -> layout.Files:
-        table, place = delivery.table, self.place
-        parts = place.parts(table.name, len(delivery.staged), self._format(table.default_format))
-        return layout.Files(parts, [place.rejects(table.name)] if delivery.rejects else [])
+    def _named(self, staged: StagedTable, entry: Report) -> layout.Files:
+        table, place = staged.table, self.place
+        if table.takes_changes:
+            old, entry["log"] = entry["log"], change_log.extended(entry["log"], staged)
+            return place.log_files(table.name, entry["log"], old)
+        parts = place.parts(table.name, len(staged.parts), self._format(table.default_format))
+        return layout.Files(parts, [place.rejects(table.name)] if staged.rejects else [])
 
-    def _format(self, default: model.FileFormat) -> model.FileFormat:
+    def _spelling(self, table: OutputTable) -> change_log.Spelling:
+        delimiter = getattr(self._writer(table), "delimiter", None)
+        return {"format": self._format(table.default_format), "delimiter": delimiter}
+
+    def _format(self, default: spec.FileFormat) -> spec.FileFormat:
         return self.settings.format or format_of(self.place.file or "") or default
 
     def _writer(self, table: OutputTable) -> Writer:
@@ -146,6 +204,8 @@ class FileTarget(Target):
 
     def _unsuitable(self, tables: Sequence[OutputTable]) -> str | None:
         place, formats = self.place, {self._format(table.default_format) for table in tables}
+        if place.file and any(table.takes_changes for table in tables):
+            return f"{place.url} is one file, but a change log grows by parts. Name a folder."
         if place.file and len(tables) > 1:
             return f"{place.url} is one file, but the job has {len(tables)} tables. Name a folder."
         if place.file and formats - {format_of(place.file)}:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from beam_xform import names
+from beam_xform import systems
 from beam_xform.errors import invalid
-from beam_xform.job import urls
 from beam_xform.job.cdap import mapper
 from beam_xform.job.cdap.export import Config, Stage
 from beam_xform.job.cdap.translation import Translation, unsupported
+from beam_xform.model import names
 
 _PLUGINS = {
     "batchsource": ("File", "GCSFile"),
@@ -108,7 +108,7 @@ def _source(stage: Stage, has_schema: bool, result: Translation) -> dict[str, An
 
 def _target(stage: Stage, result: Translation) -> dict[str, Any]:
     overrides = result.call.overrides
-    if urls.kind_of(overrides.target or "") != "files":
+    if systems.at(overrides.target or "") is not systems.FILES:
         result.set_aside(stage)
         return {}
     target = _format(stage, overrides.target_format, result)

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from beam_xform import names
 from beam_xform.job import document
 from beam_xform.job.fields import Name, Surroundings
+from beam_xform.model import names
 
 _TRUNCATE = "TRUNCATE_TABLE"
 

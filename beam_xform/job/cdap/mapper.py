@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from beam_xform import names
 from beam_xform.errors import JobError, invalid
 from beam_xform.job.cdap.export import Stage
 from beam_xform.job.cdap.translation import Translation
+from beam_xform.model import names
 
 Rows = list[dict[str, Any]]
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote as percent_encoded
 
-from beam_xform import names
+from beam_xform import systems
 from beam_xform.errors import invalid
-from beam_xform.job import urls
 from beam_xform.job.cdap import passwords
 from beam_xform.job.cdap.export import Config, Stage
 from beam_xform.job.cdap.translation import MACRO, Translation, unsupported
 from beam_xform.job.document import Overrides
+from beam_xform.model import names
 
 _EVENT_FORMATS = ("debezium", "datastream")
 
@@ -43,7 +43,7 @@ def translate(config: Config, result: Translation) -> None:
 
 
 def _has_log(overrides: Overrides) -> bool:
-    kind = urls.kind_of(overrides.source) if overrides.source else "mysql"
+    kind = systems.at(overrides.source).name if overrides.source else "mysql"
     if kind == "files":
         return overrides.source_format in _EVENT_FORMATS
     return kind in ("mysql", "postgresql")
@@ -69,7 +69,7 @@ def _source(stage: Stage, config: Config, result: Translation) -> None:
         )
         result.leave_open("source", "unsupported-stage", problem)
     password = result.setting(stage, "password")
-    engine = urls.kind_of(elsewhere) if elsewhere else "mysql"
+    engine = systems.at(elsewhere).name if elsewhere else "mysql"
     reference = None if engine in ("files", "sqlite") else passwords.given(password, result.call)
     # One engine's password is never offered to another.
     if not reference and is_mysql and engine == "mysql":
@@ -109,7 +109,7 @@ def _target(stage: Stage | None, source: Stage, follows_changes: bool, result: T
         result.leave_open("target", "unsupported-stage", problem)
     if stage and (elsewhere or not is_bigquery):
         result.set_aside(stage)
-    if stage and is_bigquery and (not elsewhere or urls.kind_of(elsewhere) == "bigquery"):
+    if stage and is_bigquery and (not elsewhere or systems.at(elsewhere).name == "bigquery"):
         bucket = result.address(stage, "stagingBucket").removeprefix("gs://").strip("/")
         if bucket:
             result.job["target"]["stagingUrl"] = f"gs://{_outside_macros(bucket, str.lower)}/"

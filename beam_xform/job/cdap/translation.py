@@ -5,11 +5,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from beam_xform import names
 from beam_xform.errors import Finding, JobError, invalid, warning
 from beam_xform.job.cdap.export import Config, Stage
 from beam_xform.job.document import Overrides
 from beam_xform.job.fields import Surroundings
+from beam_xform.model import names
 
 MACRO = r"\$\{[^}]*\}"
 _AS_IF_UNSET = ("", "false", "auto-detect", "{}")

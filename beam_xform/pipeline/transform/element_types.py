@@ -11,13 +11,12 @@ import pyarrow as pa
 from apache_beam.portability.api import schema_pb2
 from apache_beam.typehints import schemas, typehints
 
-from beam_xform import names
 from beam_xform.errors import invalid
-from beam_xform.pipeline.transform.edits import Edit
-from beam_xform.pipeline.transform.planning import Planner
-from beam_xform.pipeline.transform.records import not_rows
+from beam_xform.model import names
+from beam_xform.model.paths import ITEMS
+from beam_xform.pipeline.transform.planning import RowPlanner
+from beam_xform.pipeline.transform.rows import FieldEdit, not_rows
 from beam_xform.pipeline.transform.shapes import SCALARS
-from beam_xform.values.paths import ITEMS
 
 _NUMBERS = (np.int8, np.int16, np.int32, np.int64, np.float32, np.float64)
 _ARROW_TYPES = {
@@ -48,10 +47,10 @@ def without_schema(element_type: Any) -> Any:
     return element_type if element_type is pa.RecordBatch else typehints.Any
 
 
-def changed_row_type(schema: schema_pb2.Schema, planner: Planner) -> type | None:
+def changed_row_type(schema: schema_pb2.Schema, planner: RowPlanner) -> type | None:
     """Checks the directives against the schema. None if they leave it as it is."""
     chain = planner.chain(planner.filled_in(pa.schema(_arrow_fields(schema))))
-    changed = _edited_schema(schema, Edit.of(chain), pa.struct(chain.target))
+    changed = _edited_schema(schema, FieldEdit.of(chain), pa.struct(chain.target))
     return None if changed is schema else schemas.named_tuple_from_schema(changed)
 
 
@@ -76,7 +75,7 @@ def _arrow_field(name: str, kind: schema_pb2.FieldType) -> pa.Field:
 
 
 def _edited_schema(
-    schema: schema_pb2.Schema, edit: Edit, target: pa.StructType
+    schema: schema_pb2.Schema, edit: FieldEdit, target: pa.StructType
 ) -> schema_pb2.Schema:
     fields = []
     for field in map(deepcopy, schema.fields):
@@ -94,7 +93,9 @@ def _edited_schema(
     return schema_pb2.Schema(fields=fields, options=schema.options, id=str(uuid.uuid4()))
 
 
-def _edited_type(kind: schema_pb2.FieldType, edit: Edit, target: pa.Field) -> schema_pb2.FieldType:
+def _edited_type(
+    kind: schema_pb2.FieldType, edit: FieldEdit, target: pa.Field
+) -> schema_pb2.FieldType:
     kind, family = deepcopy(kind), kind.WhichOneof("type_info")
     if edit.replaces:
         if target.type == pa.string():

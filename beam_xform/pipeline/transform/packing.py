@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import apache_beam as beam
 import pyarrow as pa
@@ -14,19 +14,18 @@ from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from beam_xform import monitor, names
-from beam_xform.chunk import Chunk
+from beam_xform import monitor
 from beam_xform.errors import invalid
+from beam_xform.model import names
+from beam_xform.model.chunk import Chunk
 from beam_xform.pipeline import coder  # noqa: F401 (it registers itself)
 from beam_xform.pipeline.transform import shapes
-from beam_xform.pipeline.transform.edits import Edit
-from beam_xform.pipeline.transform.planning import Planner
-from beam_xform.pipeline.transform.records import columns_of
+from beam_xform.pipeline.transform.planning import RowPlanner
+from beam_xform.pipeline.transform.rows import FieldEdit, columns_of
 from beam_xform.plan import Chain
 
 BATCH_ROWS = 4096
 _PLANS_KEPT = 1024
-_ROW_NUMBER = "row"
 
 
 @dataclass(repr=False)
@@ -48,13 +47,13 @@ class RowsChunk(Chunk):
     """Python rows of one shape and window. Its batch holds only what the directives read."""
 
     originals: Originals
-    edit: Edit
+    edit: FieldEdit
 
 
 class Pack(beam.DoFn):
     """Holds no row beyond the end of its bundle, so it adds no wait to a stream."""
 
-    def __init__(self, label: str, planner: Planner) -> None:
+    def __init__(self, label: str, planner: RowPlanner) -> None:
         super().__init__()
         self._label, self._planner = label, planner
 
@@ -99,16 +98,16 @@ class Pack(beam.DoFn):
         _count("read", len(waiting))
         yield from chunks
 
-    def _plan_rows(self, shape: shapes.Shape) -> tuple[Chain, Edit]:
+    def _plan_rows(self, shape: shapes.Shape) -> tuple[Chain, FieldEdit]:
         chain = self._planner.chain(self._planner.filled_in(pa.schema(shapes.type_of(shape))))
-        return chain, Edit.of(chain)
+        return chain, FieldEdit.of(chain)
 
     def _rows_chunk(self, shape: shapes.Shape, originals: Originals) -> Chunk:
         chain, edit = self._plan_for_shape(shape)
         batch = shapes.batch_of(originals.rows, chain.source, edit)
-        numbers = {_ROW_NUMBER: pa.array(range(batch.num_rows))}
+        numbers = pa.array(range(batch.num_rows))
         return chain.prepare(
-            RowsChunk(self._label, (), batch, alongside=numbers, originals=originals, edit=edit)
+            RowsChunk(self._label, (), batch, row_numbers=numbers, originals=originals, edit=edit)
         )
 
     def _batch_chunk(self, batch: pa.RecordBatch) -> Chunk:
@@ -150,7 +149,7 @@ class Unpack(beam.DoFn):
             yield chunk.batch
             return
         with monitor.step(f"rebuild the rows in {chunk.table}"):
-            kept = chunk.alongside[_ROW_NUMBER].to_pylist()
+            kept = cast(pa.Array, chunk.row_numbers).to_pylist()
             rows = chunk.edit.rows([chunk.originals.rows[number] for number in kept], chunk.batch)
             if self._retyped:
                 rows = [beam.Row(**columns_of(row)) for row in rows]

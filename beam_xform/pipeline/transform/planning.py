@@ -7,25 +7,24 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from beam_xform import names
 from beam_xform.errors import Finding, JobError
+from beam_xform.model import names, paths, types
+from beam_xform.model.paths import ITEMS, Path
 from beam_xform.pipeline.transform.shapes import OTHERS
-from beam_xform.plan.chain import Chain, Line, source_words
+from beam_xform.plan.chain import Chain, Entry, directives_of, source_words
 from beam_xform.transforms.directive import Directive
-from beam_xform.values import paths, types
-from beam_xform.values.paths import ITEMS, Path
 
 _STEP = re.compile(r"\[\]|(?:(?!\[\])[^.])+")
 
 
 @dataclass
-class Planner:
-    lines: Sequence[Line]
+class RowPlanner:
+    entries: Sequence[Entry]
     _logged: set[Finding] = field(default_factory=set)
 
     @property
     def directives(self) -> list[Directive]:
-        return [line.directive for line in self.lines if line.directive]
+        return directives_of(self.entries)
 
     def settle(self, findings: Iterable[Finding]) -> None:
         """Raise the errors, or else log each warning once."""
@@ -39,29 +38,29 @@ class Planner:
 
     def chain(self, source: pa.Schema) -> Chain:
         findings: list[Finding] = []
-        chain = Chain.planned(source, self.lines, findings.append)
+        chain = Chain.bound(source, self.entries, findings.append)
         self.settle(findings)
         return chain
 
     def findings_for_any_rows(self) -> list[Finding]:
         """What is wrong whichever way the words are read: `a.b` may be a path or a plain name."""
-        words = source_words(self.lines)
+        words = source_words(self.entries)
         heads = {names.fold(head): head for word in words for head in _STEP.findall(word)[:1]}
         readings = []
         for columns in (heads.values(), dict.fromkeys(words)):
             findings: list[Finding] = []
             source = pa.schema([*((name, pa.null()) for name in columns), OTHERS])
-            Chain.planned(self.filled_in(source), self.lines, findings.append)
+            Chain.bound(self.filled_in(source), self.entries, findings.append)
             readings.append([finding for finding in findings if finding.code != "unknown-column"])
         return min(readings, key=lambda findings: len(_errors(findings)))
 
     def filled_in(self, source: pa.Schema) -> pa.Schema:
         """None, an empty list and a field of any type may hold whatever a path expects there."""
         blank = [path for path, f in paths.walk(source) if f.type in (pa.null(), pa.struct([]))]
-        for count, line in enumerate(self.lines if blank else ()):
-            if not line.directive or len(_STEP.findall(word := line.directive.column)) < 2:
+        for count, entry in enumerate(self.entries if blank else ()):
+            if not entry.directive or len(_STEP.findall(word := entry.directive.column)) < 2:
                 continue
-            so_far = Chain.planned(source, self.lines[:count], lambda finding: None)
+            so_far = Chain.bound(source, self.entries[:count], lambda finding: None)
             if not (known := [p for p in so_far.origins if names.leads_into(word, str(p))]):
                 continue
             nearest = max(known, key=lambda path: len(str(path)))

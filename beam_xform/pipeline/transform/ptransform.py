@@ -5,13 +5,12 @@ from typing import Any
 
 import apache_beam as beam
 
-from beam_xform.chunk import Chunk
+from beam_xform.model.chunk import Chunk
 from beam_xform.pipeline.directives import apply_directives
 from beam_xform.pipeline.transform import element_types
-from beam_xform.pipeline.transform.misses import Limits, within_limits
+from beam_xform.pipeline.transform.lookups import Limits, side_input, within_limits
 from beam_xform.pipeline.transform.packing import Pack, Unpack
 from beam_xform.pipeline.transform.settings import Settings
-from beam_xform.pipeline.transform.side_inputs import side_input
 
 
 class Transform(beam.PTransform):

@@ -8,28 +8,28 @@ from typing import Annotated, Any, Self
 import apache_beam as beam
 from pydantic import Field
 
-from beam_xform import names
-from beam_xform.job import document, model
+from beam_xform.job import document, spec
 from beam_xform.job.fields import Surroundings, short_for
-from beam_xform.pipeline.transform.planning import Planner
-from beam_xform.pipeline.transform.records import fields_of
+from beam_xform.model import names
+from beam_xform.model.findings import Findings
+from beam_xform.pipeline.transform.planning import RowPlanner
+from beam_xform.pipeline.transform.rows import fields_of
 from beam_xform.plan import lookups
-from beam_xform.plan.chain import parse_lines
-from beam_xform.plan.findings import Findings
+from beam_xform.plan.chain import parse_entries
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 
-class _Arguments(model.Section):
-    directives: tuple[Annotated[model.ColumnTransformation, short_for("directive", str)], ...]
-    lookups: dict[str, model.LookupEntry] = {}
-    anonymization: model.Anonymization = Field(default_factory=model.Anonymization)
+class _Arguments(spec.Section):
+    directives: tuple[Annotated[spec.ColumnTransformation, short_for("directive", str)], ...]
+    lookups: dict[str, spec.LookupEntry] = {}
+    anonymization: spec.Anonymization = Field(default_factory=spec.Anonymization)
 
 
 @dataclass(frozen=True)
 class UsedLookup:
     name: str
-    settings: model.Lookup
+    settings: spec.Lookup
     directives: list[Directive]
     pcollection: beam.PCollection | None
     """Takes the place of the rows in `settings`."""
@@ -37,7 +37,7 @@ class UsedLookup:
 
 @dataclass(frozen=True)
 class Settings:
-    planner: Planner
+    planner: RowPlanner
     lookups: list[UsedLookup]
 
     @classmethod
@@ -82,16 +82,16 @@ def _as_json(name: str, lookup: Any, pcollections: dict[str, beam.PCollection]) 
     return os.fspath(lookup) if isinstance(lookup, os.PathLike) else lookup
 
 
-def _planner(arguments: _Arguments, findings: Findings) -> Planner:
+def _planner(arguments: _Arguments, findings: Findings) -> RowPlanner:
     pseudonymiser = Pseudonymiser(arguments.anonymization.algorithm, arguments.anonymization.key)
-    unpinned = Planner(parse_lines(arguments.directives, pseudonymiser, findings.note))
-    if not any(directive.uses_key for directive in unpinned.directives):
+    unpinned = RowPlanner(parse_entries(arguments.directives, pseudonymiser, findings.note))
+    if not any(directive.signature.uses_key for directive in unpinned.directives):
         return unpinned
     with findings.catching():
         pseudonymiser = pseudonymiser.pinned()
         for finding in pseudonymiser.warnings():
             findings.note(finding)
-    return Planner(parse_lines(arguments.directives, pseudonymiser, findings.note))
+    return RowPlanner(parse_entries(arguments.directives, pseudonymiser, findings.note))
 
 
 def _review(entry: UsedLookup, findings: Findings) -> None:

@@ -16,13 +16,11 @@ from uuid import UUID
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_xform import names
 from beam_xform.errors import invalid
-from beam_xform.pipeline.transform.edits import Edit
-from beam_xform.pipeline.transform.records import columns_of, fields_of
+from beam_xform.model import names, types
+from beam_xform.model.paths import ITEMS, Path
+from beam_xform.pipeline.transform.rows import FieldEdit, columns_of, fields_of
 from beam_xform.transforms.directive import Directive
-from beam_xform.values import types
-from beam_xform.values.paths import ITEMS, Path
 
 Shape: TypeAlias = "pa.DataType | tuple[tuple[str, Shape], ...] | frozenset[Shape]"
 """A single value's type, a record's mentioned fields, or the shapes that a list holds."""
@@ -46,7 +44,7 @@ _INT64 = pa.int64()
 def mentioned_by(directives: Iterable[Directive]) -> Callable[[object], bool]:
     """Whether a key could be, or clash with, something that the directives name."""
     mentions = set()
-    for word in {word for d in directives for word in (d.column, d.creates) if word}:
+    for word in {word for d in directives for word in (*d.inputs, d.creates) if word}:
         starts = [0, *(dot.end() for dot in re.finditer(r"\.", word))]
         ends = [len(word), *(mark.start() for mark in re.finditer(r"\.|\[\]", word))]
         mentions |= {names.fold(word[start:end]) for start in starts for end in ends if start < end}
@@ -109,12 +107,12 @@ def _common(item_types: Iterable[pa.DataType]) -> pa.DataType:
     return _unreadable("values of several types")
 
 
-def batch_of(rows: Sequence[Any], schema: pa.Schema, edit: Edit) -> pa.RecordBatch:
+def batch_of(rows: Sequence[Any], schema: pa.Schema, edit: FieldEdit) -> pa.RecordBatch:
     return pa.record_batch(_members(rows, schema, edit, Path()), schema=schema)
 
 
 def _members(
-    records: Sequence[Any], fields: Collection[pa.Field], edit: Edit, path: Path
+    records: Sequence[Any], fields: Collection[pa.Field], edit: FieldEdit, path: Path
 ) -> list[pa.Array]:
     opened = [None if record is None else columns_of(record) for record in records]
 
@@ -131,7 +129,7 @@ def _members(
     return list(map(member, fields))
 
 
-def _array(values: Sequence[Any], kind: pa.DataType, edit: Edit, path: Path) -> pa.Array:
+def _array(values: Sequence[Any], kind: pa.DataType, edit: FieldEdit, path: Path) -> pa.Array:
     if not edit.inner:
         if not edit.reads or pa.types.is_nested(kind):
             return pa.nulls(len(values), kind)

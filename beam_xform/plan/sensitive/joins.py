@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from beam_xform.connectors.base import Keys
-from beam_xform.names import quote
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
 from beam_xform.plan.sensitive.recognition import Leaf, Suspect
-from beam_xform.values.paths import Path
 
 Column = tuple[str, Path]
 _SHORTEST_KEY = 6

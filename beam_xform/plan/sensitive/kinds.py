@@ -28,7 +28,7 @@ SOME, MOST, NEARLY_ALL = 5, 50, 80
 
 
 @dataclass(frozen=True)
-class Shape:
+class ValuePattern:
     pattern: str
     """What a whole value matches."""
     share: int
@@ -38,11 +38,11 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Category:
     plural: str
     names: str
     """How a column's name ends, as a pattern over its lower-case words."""
-    shapes: tuple[Shape, ...]
+    shapes: tuple[ValuePattern, ...]
     remedies: tuple[str, ...]
     """Directives around `{}`, the column: the first that fits it is proposed."""
     may_be_number: bool = False
@@ -74,8 +74,8 @@ def _digits(count: str) -> str:
     return rf"\d([ .-]?\d){{{count}}}"
 
 
-def _checked(pattern: str, *checks: Callable[[str], bool]) -> list[Shape]:
-    return [Shape(pattern, NEARLY_ALL, check) for check in checks]
+def _checked(pattern: str, *checks: Callable[[str], bool]) -> list[ValuePattern]:
+    return [ValuePattern(pattern, NEARLY_ALL, check) for check in checks]
 
 
 def _is_card(value: str) -> bool:
@@ -84,49 +84,49 @@ def _is_card(value: str) -> bool:
     return bool(re.fullmatch(issued, digits)) and luhn.is_valid(digits)
 
 
-EMAIL = Kind(
+EMAIL = Category(
     "e-mail addresses",
     r"e ?mail( ?(address|addr|id))?|mail|smtp addr|courriel|correo( electronico)?",
     # The later look-aheads pass over icon@2x.png and git@host.org:path.
     (
-        Shape(
+        ValuePattern(
             r"(?=[^@]*+@).*?[\w+]@[\w-]+(\.[\w-]+)*\.(?!png|jpe?g|svg)[a-z]{2,}+(?![:/\w]|\.\w).*",
             SOME,
         ),
     ),
     _PSEUDONYM,
 )
-IBAN = Kind(
+IBAN = Category(
     "bank account numbers",
     rf"(iban|bank ?account){_NUMBER}|(konto|rekening) ?(nummer|nr)",
-    (Shape(r"[a-z]{2}\d\d( ?[a-z\d]){11,30}", SOME, iban.is_valid),),
+    (ValuePattern(r"[a-z]{2}\d\d( ?[a-z\d]){11,30}", SOME, iban.is_valid),),
     _PSEUDONYM,
 )
-CARD = Kind(
+CARD = Category(
     "card numbers",
     rf"((credit|debit|payment) ?card){_NUMBER}|(card|cc) ?(number|num|no|nr)|ccn"
     rf"|kreditkarten?{_NUMBER}|kartennummer|(numero|num) (de )?(tarjeta|carte|cartao)",
     (
-        Shape(r"\d{4}([ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}", MOST, _is_card),
+        ValuePattern(r"\d{4}([ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}", MOST, _is_card),
         *_checked(r"\d{13,19}", _is_card),
     ),
     _LAST_FOUR,
     may_be_number=True,
 )
-NATIONAL_ID = Kind(
+NATIONAL_ID = Category(
     "national ids",
     r"(ssn|social ?security|national ?(id|identity|insurance)|tax ?(payer ?)?id|passport|nino|bsn"
     rf"|pesel|cpf|dni|aadhaa?r|personnummer|codice ?fiscale|drivers? ?licen[cs]e|nif|curp"
     rf"|pasaporte|passeport|securite sociale|steuer ?id|sozialversicherungs|ausweis){_NUMBER}",
     (
-        Shape(r"\d{3}-\d\d-\d{4}", MOST, ssn.is_valid),
-        Shape(r"[a-ceghj-pr-tw-z]{2}( ?\d\d){3} ?[a-d]", NEARLY_ALL),
-        Shape(r"\d{3}\.\d{3}\.\d{3}-\d\d", MOST, cpf.is_valid),
-        Shape(r"[a-z]{6}\w{9}[a-z]", MOST, codicefiscale.is_valid),
-        Shape(r"\d{8}-?[a-z]", MOST, dni.is_valid),
-        Shape(r"[xyz]-?\d{7}-?[a-z]", MOST, nie.is_valid),
-        Shape(r"\d{6}[-+a]\d{3}\w", MOST, hetu.is_valid),
-        Shape(r"\d{17}[\dx]", MOST, ric.is_valid),
+        ValuePattern(r"\d{3}-\d\d-\d{4}", MOST, ssn.is_valid),
+        ValuePattern(r"[a-ceghj-pr-tw-z]{2}( ?\d\d){3} ?[a-d]", NEARLY_ALL),
+        ValuePattern(r"\d{3}\.\d{3}\.\d{3}-\d\d", MOST, cpf.is_valid),
+        ValuePattern(r"[a-z]{6}\w{9}[a-z]", MOST, codicefiscale.is_valid),
+        ValuePattern(r"\d{8}-?[a-z]", MOST, dni.is_valid),
+        ValuePattern(r"[xyz]-?\d{7}-?[a-z]", MOST, nie.is_valid),
+        ValuePattern(r"\d{6}[-+a]\d{3}\w", MOST, hetu.is_valid),
+        ValuePattern(r"\d{17}[\dx]", MOST, ric.is_valid),
         *_checked(_digits("8"), bsn.is_valid, sin.is_valid),
         *_checked(_digits("9"), nhs.is_valid, personnummer.is_valid),
         *_checked(_digits("10"), cpf.is_valid, idnr.is_valid, pesel.is_valid),
@@ -139,16 +139,20 @@ NATIONAL_ID = Kind(
     may_be_number=True,
     other_scripts=("身份证", "身份证号", "マイナンバー", "주민등록번호", "паспорт", "снилс"),
 )
-PHONE = Kind(
+PHONE = Category(
     "phone numbers",
     r"((tele|mobile|cell)?phone|tel|mobile?|fax|msisdn|telefon[eo]?|telefoon|handy|movil|celular"
     rf"|cellulare){_NUMBER}|(contact|cell) (number|no)|rufnummer",
-    (Shape(r"(?!\+\d+\.\d+$)\+[1-9]([ ().-]{0,2}\d){8,14}|(\(\d{3}\) ?|\d{3}-)\d{3}-\d{4}", MOST),),
+    (
+        ValuePattern(
+            r"(?!\+\d+\.\d+$)\+[1-9]([ ().-]{0,2}\d){8,14}|(\(\d{3}\) ?|\d{3}-)\d{3}-\d{4}", MOST
+        ),
+    ),
     _LAST_FOUR,
     may_be_number=True,
     other_scripts=("電話", "電話番号", "电话", "手机", "手机号", "전화번호", "телефон", "телефона"),
 )
-PERSON = Kind(
+PERSON = Category(
     "personal names",
     rf"{PART_OF_NAME}|(full|nick|billing|ship(ping)?|(card ?)?holder|{PEOPLE}) ?({NAME})"
     rf"|({NAME}) ((of|de|del|du|do) )?({PEOPLE}|completo?)",
@@ -156,13 +160,13 @@ PERSON = Kind(
     _PSEUDONYM,
     other_scripts=("氏名", "姓名", "성명", "фамилия", "отчество", "фио"),
 )
-STREET = Kind(
+STREET = Category(
     "street addresses",
     r"(?<!ip )(?<!mac )(?<!web )(?<!host )(?<!remote )(?<!server )(?<!memory )(?<!contract )"
     r"(address|addr|adresse|street|strasse|stras|anschrift|adres|straat|direccion|domicilio|calle"
     r"|endereco|indirizzo)( ?line)?",
     (
-        Shape(
+        ValuePattern(
             r"\d+\w?,? .*\b(street|st|avenue|ave|road|rd|lane|ln|drive|boulevard|blvd|rue)\b.*"
             r"|.*(straße|strasse|str\.|straat|gatan) \d+.*",
             MOST,
@@ -171,7 +175,7 @@ STREET = Kind(
     _PSEUDONYM,
     other_scripts=("住所", "住址", "地址", "주소", "адрес"),
 )
-BIRTH = Kind(
+BIRTH = Category(
     "birth dates",
     r"birth ?(date|day|dt)|date ?of ?birth|dob|born( (on|at))?|geburts(datum|tag)|gbdat"
     r"|geboortedatum|(fecha|date|data) ?((de|di) ?)?(nacimiento|naissance|nascimento|nascita)",
@@ -181,16 +185,16 @@ BIRTH = Kind(
     may_be_key=False,
     other_scripts=("生年月日", "出生日期", "생년월일", "дата рождения"),
 )
-PASSWORD = Kind(
+PASSWORD = Category(
     "passwords",
     r"(password|passwd|passphrase|passwort|pwd|kennwort|contrasena|mot de passe|senha|wachtwoord"
     r"|secret|(api|secret|private) ?key|(api|access|auth|refresh|reset|session) ?token|cv[cv])"
     r"( ?(hash|digest|salt))?",
-    (Shape(r"\$(2[aby]|argon2id?|scrypt|[156y])\$\S{20,}|pbkdf2_sha\d+\$\S{20,}", SOME),),
+    (ValuePattern(r"\$(2[aby]|argon2id?|scrypt|[156y])\$\S{20,}|pbkdf2_sha\d+\$\S{20,}", SOME),),
     ("drop {}",),
     may_be_key=False,
     other_scripts=("パスワード", "密码", "비밀번호", "пароль"),
 )
 
-KINDS = (EMAIL, IBAN, CARD, NATIONAL_ID, PASSWORD, PHONE, BIRTH, STREET, PERSON)
+CATEGORIES = (EMAIL, IBAN, CARD, NATIONAL_ID, PASSWORD, PHONE, BIRTH, STREET, PERSON)
 """The first that fits wins: `email_address` is no street address."""

@@ -13,11 +13,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_xform.model import paths, types
+from beam_xform.model.paths import ITEMS, Path
+from beam_xform.model.text import as_json, as_text
 from beam_xform.plan.sensitive import kinds
-from beam_xform.plan.sensitive.kinds import KINDS, Kind, Shape
-from beam_xform.values import paths, types
-from beam_xform.values.paths import ITEMS, Path
-from beam_xform.values.text import as_json, as_text
+from beam_xform.plan.sensitive.kinds import CATEGORIES, Category, ValuePattern
 
 _LONGEST = 2000
 """Only so much of a value is looked at."""
@@ -43,7 +43,7 @@ class Leaf:
 @dataclass(frozen=True)
 class Suspect:
     leaf: Leaf
-    kind: Kind
+    kind: Category
     reason: str
     is_key: bool = False
 
@@ -101,9 +101,9 @@ def _judged(table: str, leaf: Leaf) -> Suspect | None:
     is_number = any(test(leaf.type) for test in _NUMBERS)
     is_date = pa.types.is_date(leaf.type) or pa.types.is_timestamp(leaf.type)
     if is_number:
-        possible = [kind for kind in KINDS if kind.may_be_number]
+        possible = [kind for kind in CATEGORIES if kind.may_be_number]
     elif leaf.type in (pa.string(), pa.null()):
-        possible = list(KINDS)
+        possible = list(CATEGORIES)
     else:
         possible = [kinds.BIRTH] * is_date + [kinds.PASSWORD] * types.is_bytes(leaf.type)
     if leaf.values and all(value.lower() in _FLAGS for value in leaf.values):
@@ -119,7 +119,7 @@ def _judged(table: str, leaf: Leaf) -> Suspect | None:
     return None
 
 
-def _has_shape(values: Sequence[str], shape: Shape) -> bool:
+def _has_shape(values: Sequence[str], shape: ValuePattern) -> bool:
     if len(values) < (_SEVERAL if shape.share == kinds.NEARLY_ALL else 1):
         return False
     fits, spare = _compiled(shape.pattern).fullmatch, len(values) * (100 - shape.share) // 100

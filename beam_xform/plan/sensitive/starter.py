@@ -8,7 +8,7 @@ from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, document
 from beam_xform.job.editing import table_entry
 from beam_xform.job.fields import Surroundings
-from beam_xform.plan.catalog import Catalog
+from beam_xform.plan.browser import Browser
 from beam_xform.plan.sensitive.survey import Exposure, Survey
 from beam_xform.plan.table import TablePlan
 
@@ -23,14 +23,14 @@ class Starter:
 
 def starting_job(source: Mapping[str, str], target: str) -> Starter:
     starter = Starter({"source": dict(source), "target": {"url": target}})
-    catalog = Catalog(_parsed(starter.content))
+    browser = Browser(_parsed(starter.content))
     survey = Survey(max_rejects=0)
     tables: dict[str, tuple[TablePlan, TablePlan]] = {}
-    for name in catalog.found:
-        plan = catalog.plan(name)
+    for name in browser.found:
+        plan = browser.plan(name)
         starter.remarks += plan.findings if plan.tables else map(_left_out, plan.errors)
         for planned in plan.tables:
-            table = catalog.opened(planned)
+            table = planned.opened()
             if doubt := survey.header_of_data(table):
                 starter.remarks.append(_left_out(doubt))
                 survey.forget(table.name)
@@ -40,12 +40,12 @@ def starting_job(source: Mapping[str, str], target: str) -> Starter:
     if not tables:
         raise JobError.of(replace(each, severity="error") for each in starter.remarks)
     starter.content["tables"] = [
-        table_entry(catalog.spelling(name)) | {"columns": table.source.schema.names}
+        table_entry(browser.spelling(name)) | {"columns": table.source.schema.names}
         for name, (table, _) in tables.items()
     ]
     exposed = {name: list(survey.exposures(*plans)) for name, plans in tables.items()}
     starter.proposals = {name: [e for e in each if e.remedies] for name, each in exposed.items()}
-    while _give_way(starter, catalog):
+    while _give_way(starter, browser):
         pass
     for name, exposures in exposed.items():
         covered = {each.origin for each in starter.proposals.get(name, ())}
@@ -54,7 +54,7 @@ def starting_job(source: Mapping[str, str], target: str) -> Starter:
     return starter
 
 
-def _give_way(starter: Starter, source: Catalog) -> bool:
+def _give_way(starter: Starter, source: Browser) -> bool:
     """Write the proposals into the job. Whether any fails there, and has made way for its next."""
     starter.proposals = {name: each for name, each in starter.proposals.items() if each}
     starter.content["tableTransformations"] = [
@@ -64,9 +64,9 @@ def _give_way(starter: Starter, source: Catalog) -> bool:
         }
         for name, exposures in starter.proposals.items()
     ]
-    catalog, failed = Catalog(_parsed(starter.content)), False
+    browser, failed = Browser(_parsed(starter.content)), False
     for name, exposures in starter.proposals.items():
-        faulty = {f.index for f in catalog.plan(name).errors if f.index is not None}
+        faulty = {f.index for f in browser.plan(name).errors if f.index is not None}
         for at in faulty:
             exposures[at] = replace(exposures[at], remedies=exposures[at].remedies[1:])
         exposures[:] = [each for each in exposures if each.remedies]

@@ -1,25 +1,27 @@
 """Samples tables, and tells which of their personal columns a plan lets out in clear."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
 
+from beam_xform import transforms
 from beam_xform.errors import Finding, JobError, RunError, guard, warning
-from beam_xform.names import quote
-from beam_xform.plan.catalog import Catalog
+from beam_xform.model import arrays, paths, types
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
 from beam_xform.plan.chain import Step
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.preview import first_rows
-from beam_xform.plan.sensitive import recognition
+from beam_xform.plan.sensitive import kinds, recognition
 from beam_xform.plan.sensitive.joins import Judged, with_joins
 from beam_xform.plan.sensitive.recognition import Suspect
-from beam_xform.plan.sensitive.remedies import remedies
 from beam_xform.plan.table import TablePlan
+from beam_xform.transforms.directive import Effect
 from beam_xform.transforms.map import Map
-from beam_xform.values import arrays, types
-from beam_xform.values.paths import Path
+from beam_xform.transforms.parameters import as_word
 
 SAMPLE_ROWS = 100
 
@@ -70,7 +72,7 @@ class Survey:
         self._samples.pop(table, None)
 
     def exposures(self, table: TablePlan, planned: TablePlan) -> Iterator[Exposure]:
-        """`table` is what `Catalog.opened` makes of `planned`. Sample the other tables first, so
+        """`table` is `planned.opened()`. Sample the other tables first, so
         that the remedies keep joins with them intact."""
         if not table.source.names_are_certain:
             return
@@ -105,8 +107,7 @@ class Survey:
         """What an invalid table lets out is not known, so it has none."""
         invalid = {finding.table for finding in plan.errors}
         planned = [table for table in plan.tables if table.name not in invalid]
-        has_json = any(types.JSON in table.source.schema.types for table in planned)
-        opened = list(map(Catalog(plan.job).opened, planned)) if has_json else planned
+        opened = [table.opened() for table in planned]
         yield from filter(None, [self.sample(table).unread for table in opened])
         if plan.job.source.header is None:
             yield from filter(None, map(self.header_of_data, opened))
@@ -134,8 +135,28 @@ def _hides(step: Step) -> bool:
     directive = step.directive
     if isinstance(directive, Map):
         return directive.default is not None
-    return directive.changes_values and bool(directive.protection)
+    return step.effect is Effect.REPLACES and bool(step.protection)
 
 
 def with_sensitive_columns(plan: Plan) -> Plan:
     return replace(plan, findings=[*plan.findings, *Survey(plan.job.max_rejects).findings(plan)])
+
+
+_YEAR_FIRST = re.compile(r"(19|20)\d\d(\D|\d{4}$)")
+
+
+def remedies(suspect: Suspect, schema: pa.Schema, path: Path) -> Iterator[str]:
+    """`path` is where the column stands in `schema`, after the entries so far."""
+    kind, values = suspect.kind, suspect.leaf.values
+    forms = ["anonymize {}"] if suspect.is_key else list(kind.remedies)
+    if kind is kinds.BIRTH and values and all(map(_YEAR_FIRST.match, values)):
+        forms.append("mask {} left * 4 strict")
+    for form in [*forms, "nullify {}"]:
+        text = form.format(as_word(str(path)))
+        try:
+            directive = transforms.parse(text)
+            directive.check(schema, path)
+            if paths.find(directive.column, schema) == path:
+                yield text
+        except JobError:
+            continue

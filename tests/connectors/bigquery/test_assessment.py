@@ -14,7 +14,7 @@ from beam_xform import JobError
 from beam_xform.connectors import open_target
 from beam_xform.connectors.base import OutputTable
 from beam_xform.errors import RunError
-from beam_xform.job import model
+from beam_xform.job import spec
 
 URL = "bigquery://made-up/shop"
 
@@ -23,7 +23,7 @@ URL = "bigquery://made-up/shop"
 def target():
     """It connects to nothing until it is assessed."""
     pytest.importorskip("google.cloud.bigquery", reason="needs the gcp extra")
-    return open_target(model.Target(url=URL))
+    return open_target(spec.Target(url=URL))
 
 
 def output(fields):
@@ -125,7 +125,7 @@ def test_table_names(target):
 )
 def test_settings_that_cannot_work(target, settings, words):
     with pytest.raises(JobError, match=words):
-        open_target(model.Target(**settings))
+        open_target(spec.Target(**settings))
 
 
 def test_without_the_extra(project, monkeypatch):

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from beam_xform import Job
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import Delivery
+from beam_xform.connectors.base import StagedTable, Write
+from beam_xform.model.chunk import Chunk
 from beam_xform.plan import Plan
 from tests.connectors.bigquery.fixtures import intercept
 from tests.support import pseudonym
@@ -171,13 +171,15 @@ class Run:
         plan = Plan.of(Job.load(project.job_path), replace=True)
         self.name, self.target = name, pickle.loads(pickle.dumps(plan.target))
         outputs = [table.output for table in plan.tables]
-        self.deliveries = []
+        self.staged_tables = []
         for _ in range(2):
-            self.target.begin(name, outputs)
+            self.target.begin(Write(name), outputs)
         for output in outputs:
             batch = pa.record_batch([[value]] * len(output.schema), schema=output.schema)
-            attempts = [self.target.stage(name, output, Chunk("", (), batch)) for _ in range(2)]
-            self.deliveries.append(Delivery(output, attempts[1:], []))
+            attempts = [
+                self.target.stage(Write(name), output, Chunk("", (), batch)) for _ in range(2)
+            ]
+            self.staged_tables.append(StagedTable(output, attempts[1:], []))
         tables = {output.name: {"written": 1} for output in outputs}
         self.report = {
             "formatVersion": 1,
@@ -187,7 +189,7 @@ class Run:
         }
 
     def commit(self):
-        return self.target.commit(self.name, self.deliveries, self.report, False)
+        return self.target.commit(Write(self.name), self.staged_tables, self.report)
 
 
 def test_a_repeated_commit_changes_nothing_even_after_a_later_run(job, dataset):
@@ -261,19 +263,19 @@ def test_a_load_that_falls_short_or_fails_replaces_nothing(job, dataset, gcs):
     run.report["tables"]["t"]["written"] = 2
     with pytest.raises(Exception, match="loaded 1 rows of t instead of 2"):
         run.commit()
-    gcs.write(run.deliveries[0].staged[0].removeprefix(gcs.url()), "not Parquet")
+    gcs.write(run.staged_tables[0].parts[0].removeprefix(gcs.url()), "not Parquet")
     with pytest.raises(Exception, match=r"Could not load t .* job history"):
         run.commit()
     assert (column(dataset, "id"), dataset.tables()) == (["old"], [RUNS, "t"])
 
 
 def test_staging_tables_of_killed_runs_go_once_they_are_old(job, dataset, monkeypatch):
-    from beam_xform.connectors.bigquery import commit
+    from beam_xform.connectors.bigquery import replacing
 
     dataset.create()
     dataset.query("CREATE TABLE {_beam_xform_staging_killed_0} (n INT64)")
     Run(job(), "first", "a").commit()
     assert "_beam_xform_staging_killed_0" in dataset.tables()
-    monkeypatch.setattr(commit, "ABANDONED_AFTER", timedelta(0))
+    monkeypatch.setattr(replacing, "ABANDONED_AFTER", timedelta(0))
     Run(job(), "second", "b").commit()
     assert dataset.tables() == [RUNS, "t"]

@@ -1,7 +1,7 @@
 import pytest
 
-from beam_xform.connectors.databases import database, table
-from beam_xform.connectors.databases.postgres import database as postgres_database
+from beam_xform.connectors.postgres import database as postgres_database
+from beam_xform.connectors.sql import database, table
 from tests.servers import (  # noqa: F401 (fixtures)
     chinook_mariadb,
     chinook_postgres,

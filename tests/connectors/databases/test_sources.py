@@ -10,9 +10,9 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_xform.connectors.files.target import FileTarget
+from beam_xform.engine.replication import take_snapshot
 from beam_xform.errors import RunError
-from beam_xform.monitor import Monitor
-from beam_xform.pipeline.run import run
+from beam_xform.pipeline.runner import Runner
 from tests.connectors.databases.jobs import CANARY, assert_verifies, fill, job, plan_of, problems
 from tests.servers import PASSWORD, PASSWORD_VARIABLE, USER
 
@@ -50,12 +50,12 @@ def test_readers_of_postgres_share_one_snapshot(project, postgres, small_ranges)
     fill(postgres, 1000)
     fill(postgres, 10, "u")
     postgres.execute("ALTER TABLE t DROP CONSTRAINT t_pkey")
-    with plan_of(job(project, postgres)).frozen() as plan:
+    with plan_of(job(project, postgres)).snapshot() as plan:
         assert len(pieces(plan.tables[0].source)) >= 3
         postgres.execute("UPDATE t SET v = 'later', id = id + 5000; DELETE FROM u")
         with pytest.raises(Exception, match="lock timeout"):
             postgres.execute("SET lock_timeout = '50ms'; TRUNCATE t")
-        run(plan, PipelineOptions([]), Monitor())
+        take_snapshot(plan, Runner(PipelineOptions([])).replicate)
     assert project.rows() == [{"id": n, "v": f"row {n}"} for n in range(1, 1001)]
     assert len(project.rows("u")) == 10
     with pytest.raises(RunError, match="the snapshot is gone"):
@@ -195,7 +195,7 @@ def test_options_in_the_url_reach_the_driver(project, server):
 
 def test_no_password_is_pickled(project, server, postgres):
     fill(server, 1)
-    with plan_of(job(project, server, postgres.another())).frozen() as plan:
+    with plan_of(job(project, server, postgres.another())).snapshot() as plan:
         assert b"canary" not in pickle.dumps([plan.tables, plan.target, plan.source])
 
 

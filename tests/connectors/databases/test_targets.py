@@ -8,9 +8,9 @@ from contextlib import closing
 import pyarrow as pa
 import pytest
 
-from beam_xform.chunk import Chunk
-from beam_xform.connectors.base import Delivery
+from beam_xform.connectors.base import StagedTable, Write
 from beam_xform.errors import RunError
+from beam_xform.model.chunk import Chunk
 from tests.connectors.databases.jobs import (
     CANARY,
     assert_verifies,
@@ -50,11 +50,11 @@ class Attempt:
         self.target, self.table, self.run = plan.target, plan.tables[0].output, run
 
     def begin(self):
-        self.target.begin(self.run, [self.table])
+        self.target.begin(Write(self.run), [self.table])
 
     def stage(self, *row):
         batch = pa.record_batch([[cell] for cell in row], schema=self.table.schema)
-        return self.target.stage(self.run, self.table, Chunk("t", (0,), batch))
+        return self.target.stage(Write(self.run), self.table, Chunk("t", (0,), batch))
 
     def commit(self, *staged):
         report = {
@@ -62,7 +62,7 @@ class Attempt:
             "finishedAt": "2024-01-31T00:00:00+00:00",
             "tables": {"t": {"written": len(staged)}},
         }
-        return self.target.commit(self.run, [Delivery(self.table, staged, [])], report, False)
+        return self.target.commit(Write(self.run), [StagedTable(self.table, staged, [])], report)
 
 
 def test_a_run_replaces_the_last_and_is_recorded(keyed, target):
@@ -134,7 +134,7 @@ def test_of_two_overlapping_runs_the_later_wins(keyed, target):
 
 
 def test_a_waiting_launcher_keeps_others_out(keyed):
-    with plan_of(keyed).target.occupied("first"):
+    with plan_of(keyed).target.locked("first"):
         assert "Another run" in keyed.failure(1)
 
 

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_xform.connectors.databases.catalogue import Column
-from beam_xform.connectors.databases.decoding import decode
-from beam_xform.connectors.databases.encoding import spelt
-from beam_xform.values import types
+from beam_xform.connectors.sql.decoding import decode
+from beam_xform.connectors.sql.definition import Column
+from beam_xform.connectors.sql.encoding import spelt
+from beam_xform.model import types
 from tests.connectors.databases.jobs import (
     CANARY,
     arrow_rows,

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from beam_xform.connectors.base import Request
 from beam_xform.connectors.files.formats.avro import AvroReader, AvroWriter
 from beam_xform.connectors.files.table import FileTable
-from beam_xform.job import model
+from beam_xform.job import spec
 
 LONGS = st.integers(-(2**63), 2**63 - 1)
 CENTS = st.decimals(-(10**9), 10**9, places=2)
@@ -57,10 +57,10 @@ def test_round_trip(tmp_path, columns, null_at, data):
     with (path := tmp_path / "t.avro").open("wb") as file:
         fastavro.writer(file, {"type": "record", "name": "R", "fields": fields}, rows)
 
-    reader = AvroReader(model.Source(url="t"), Request(model.Table(table="t")))
-    table = FileTable.inspected("t", [str(path)], reader, print)
+    reader = AvroReader(spec.Source(url="t"), Request.whole("t"))
+    table = FileTable.inspected([str(path)], reader, print)
     batch = pa.concat_batches([chunk.batch for chunk in table.chunks(table.schema, 0)])
     flat = batch.schema.names[: len(FLAT)]
     assert batch.select(flat).to_pylist() == [{name: row[name] for name in flat} for row in rows]
-    AvroWriter(model.Target(url="t")).write(file := io.BytesIO(), table.schema, [batch[1:]])
+    AvroWriter(spec.Target(url="t")).write(file := io.BytesIO(), table.schema, [batch[1:]])
     assert list(fastavro.reader(io.BytesIO(file.getvalue()))) == rows[1:]

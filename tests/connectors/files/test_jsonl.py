@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from beam_xform.connectors.files.formats import jsonl_reader
+from beam_xform.connectors.files.formats import jsonl
 
 EARLY = '{"id":1,"home":{"zip":"00501"}}\n' * 10
 
 
 @pytest.fixture
 def short_sample(monkeypatch):
-    monkeypatch.setattr(jsonl_reader, "SAMPLE_BYTES", 100)
+    monkeypatch.setattr(jsonl, "SAMPLE_BYTES", 100)
 
 
 def test_untouched_values_keep_their_spelling(project):

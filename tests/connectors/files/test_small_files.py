@@ -7,23 +7,23 @@ import uuid
 import pyarrow as pa
 import pytest
 
-from beam_xform.connectors.files import small_files
+from beam_xform.connectors.files import table
 
 
 @pytest.fixture(autouse=True)
 def four_together(monkeypatch):
-    monkeypatch.setattr(small_files, "MAX_TOGETHER", 4)
+    monkeypatch.setattr(table, "MAX_TOGETHER", 4)
 
 
 def test_only_small_neighbours_are_grouped():
     sizes = dict.fromkeys("abcdefghijklmnop", 128 << 10) | {"c": 1 + (128 << 10)}
-    assert ["".join(group) for group in small_files.grouped(sizes)] == [
+    assert ["".join(group) for group in table.grouped(sizes)] == [
         *("ab", "c", "defg", "hijk", "lmno", "p")
     ]
 
 
 def test_a_few_files_stay_apart():
-    assert small_files.grouped(dict.fromkeys("abcdefg", 1)) == [[name] for name in "abcdefg"]
+    assert table.grouped(dict.fromkeys("abcdefg", 1)) == [[name] for name in "abcdefg"]
 
 
 def test_rows_keep_their_order_names_partitions_and_rejects(project):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from beam_xform import Job, JobError
-from beam_xform.job import model
+from beam_xform.job import spec
 from beam_xform.job.secrets import read_secret
 from tests.job.cdap.exports import (
     bigquery,
@@ -87,7 +87,7 @@ def test_mysql_to_bigquery_as_a_job_file(project):
         '"offsetBasePath", "ddlBlacklist.DROP_TABLE", "MySQL.consumerID", "BigQuery.loadInterval".'
     )
     as_exported = Job.load(project.job_path)
-    assert model.digest(loaded(project, converted(project, export))) == model.digest(as_exported)
+    assert spec.digest(loaded(project, converted(project, export))) == spec.digest(as_exported)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_it_follows_changes_wherever_the_source_has_a_log(project, flags, mode):
     export = replication(mysql(), bigquery(softDeletes="true"), dmlBlacklist=["DELETE"])
     job, follows = loaded(project, export, **flags), mode == "changes"
     assert (job.mode, job.target.soft_deletes, bool(job.dml_blacklist)) == (mode, follows, follows)
-    assert [remark.code for remark in model.remarks(job)] == ([] if follows else ["snapshot-only"])
+    assert [remark.code for remark in spec.remarks(job)] == ([] if follows else ["snapshot-only"])
 
 
 def test_soft_deletes_from_a_macro_or_to_another_target(project):
@@ -147,7 +147,7 @@ def test_soft_deletes_from_a_macro_or_to_another_target(project):
     assert 'a macro as "softDeletes"' in refusal(project, export)
     assert loaded(project, export, params={"soft": "true"}).target.soft_deletes
     job = loaded(project, export, params={"soft": "true"}, target="sqlite:///copy.db")
-    assert [remark.code for remark in model.remarks(job)] == ["hard-deletes"]
+    assert [remark.code for remark in spec.remarks(job)] == ["hard-deletes"]
 
 
 @pytest.mark.parametrize("plugin", ["sqlserver", "OracleDatastream"])
@@ -187,7 +187,7 @@ def test_a_literal_password_is_usable_but_in_no_job_or_message(project, elsewher
     job = loaded(project, export)
     assert read_secret(job.source.password) == SECRET.encode()
     assert SECRET.encode() not in pickle.dumps(job)
-    assert "literal-password" in [remark.code for remark in model.remarks(job)]
+    assert "literal-password" in [remark.code for remark in spec.remarks(job)]
     assert SECRET not in project.succeeds("convert").output
     assert SECRET not in project.succeeds("validate", *elsewhere).output
     assert converted(project, export)["source"]["password"] == "env:SOURCE_PASSWORD"

@@ -6,10 +6,10 @@ from posixpath import basename, splitext
 from beam_xform.connectors.files.formats.avro import AvroReader, AvroWriter
 from beam_xform.connectors.files.formats.base import Reader, Writer, is_gzip
 from beam_xform.connectors.files.formats.csv_reader import CsvReader, TsvReader
-from beam_xform.connectors.files.formats.jsonl_reader import JsonlReader
+from beam_xform.connectors.files.formats.jsonl import JsonlReader
 from beam_xform.connectors.files.formats.parquet import ParquetReader, ParquetWriter
 from beam_xform.connectors.files.formats.text_writers import CsvWriter, JsonlWriter, TsvWriter
-from beam_xform.job.model import FileFormat
+from beam_xform.job.spec import FileFormat
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import fastavro
 import pyarrow as pa
 
 from beam_xform import storage
-from beam_xform.connectors.base import Note
 from beam_xform.connectors.files.formats import avro_types, base
 from beam_xform.connectors.files.formats.avro_decoding import (
     content,
@@ -22,8 +21,9 @@ from beam_xform.connectors.files.formats.avro_encoding import encoded
 from beam_xform.connectors.files.formats.avro_types import Schema, SchemaBuilder, Unsupported
 from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, Writer
 from beam_xform.errors import Finding, RunError, error, warning
-from beam_xform.names import quote
-from beam_xform.values import arrays, types
+from beam_xform.model import arrays, types
+from beam_xform.model.findings import Note
+from beam_xform.model.names import quote
 
 _ROWS_PER_BLOCK = 16_384
 

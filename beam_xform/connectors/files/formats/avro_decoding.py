@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_xform.connectors.files.formats.avro_types import Schema, remembered
-from beam_xform.values import arrays, types
+from beam_xform.model import arrays, types
 
 _FLAT = ("boolean", "int", "long", "float", "double", "string", "bytes")
 

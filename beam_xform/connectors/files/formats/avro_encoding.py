@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from beam_xform.connectors.files.formats import avro_types
 from beam_xform.connectors.files.formats.avro_types import Schema
-from beam_xform.values import arrays, types
-from beam_xform.values.text import as_text
+from beam_xform.model import arrays, types
+from beam_xform.model.text import as_text
 
 _FIRST_BRANCH, _SECOND_BRANCH, _NO_MORE_ITEMS = b"\x00", b"\x02", b"\x00"
 

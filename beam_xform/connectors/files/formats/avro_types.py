@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_xform.values import types
+from beam_xform.model import types
 
 Schema = Any
 _REMEMBERED = b"beam_xform.avro"

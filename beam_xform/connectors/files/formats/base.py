@@ -7,12 +7,12 @@ from typing import Any, BinaryIO, ClassVar
 
 import pyarrow as pa
 
-from beam_xform import names
-from beam_xform.chunk import Reject
-from beam_xform.connectors.base import Note, Request
+from beam_xform.connectors.base import Request, Usage
 from beam_xform.errors import Finding, RunError
-from beam_xform.job import model
-from beam_xform.values import types
+from beam_xform.job import spec
+from beam_xform.model import names, types
+from beam_xform.model.chunk import Reject
+from beam_xform.model.findings import Note
 
 CHUNK_BYTES = 8 << 20
 """About how much data a chunk holds, and so a part of the output."""
@@ -82,7 +82,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Reader(ABC):
-    settings: model.Source
+    settings: spec.Source
     request: Request
     own_output: bool = False
     """Whether this tool wrote the files, so that nothing about them needs guessing."""
@@ -113,8 +113,12 @@ class Reader(ABC):
         schemas = [pa.schema({"column": one}), pa.schema({"column": other})]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
-    def settle(self, schema: pa.Schema, files: Sequence[str]) -> pa.Schema:
-        """The table's schema, given that of all its files together."""
+    def completed(self, schema: pa.Schema, files: Sequence[str]) -> pa.Schema:
+        """Adds the columns that the job names and that the start of each file did not show."""
+        return schema
+
+    def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
+        """Decides the types that the files leave open."""
         return schema
 
     @abstractmethod
@@ -127,7 +131,7 @@ class Reader(ABC):
 
 @dataclass(frozen=True)
 class Writer(ABC):
-    settings: model.Target
+    settings: spec.Target
 
     is_text: ClassVar[bool] = False
 

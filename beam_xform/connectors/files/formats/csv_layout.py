@@ -7,12 +7,12 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 
-from beam_xform import names
 from beam_xform.connectors.base import Request
 from beam_xform.connectors.files.formats.csv_syntax import CsvSyntax, syntax_for
 from beam_xform.connectors.files.formats.lines import Stretch, count_lines, undecodable
 from beam_xform.errors import RunError
-from beam_xform.job import model
+from beam_xform.job import spec
+from beam_xform.model import names
 
 HEAD_BYTES = 1 << 20
 _DELIMITERS = ",;\t|"
@@ -102,7 +102,7 @@ def _cells(record: bytes, delimiter: str, has_quotes: bool) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def read_head(path: str, text: bytes, settings: model.Source, request: Request) -> Head:
+def read_head(path: str, text: bytes, settings: spec.Source, request: Request) -> Head:
     """`text` is the file's first HEAD_BYTES."""
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
         raise undecodable(path, "UTF-8")
@@ -156,7 +156,7 @@ def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
 
 
 def _best_reading(
-    path: str, text: bytes, start: int, settings: model.Source, request: Request, is_first: bool
+    path: str, text: bytes, start: int, settings: spec.Source, request: Request, is_first: bool
 ) -> _Reading:
     candidates = settings.delimiter or [d for d in _DELIMITERS if d.encode() in text] or ","
     if not settings.delimiter and "," not in candidates:

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from beam_xform import names
-from beam_xform.connectors.base import Note
 from beam_xform.connectors.files.formats.base import Rows, Selection
 from beam_xform.connectors.files.formats.csv_layout import HEAD_BYTES, Head, Layout, read_head
 from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch
 from beam_xform.errors import RunError, warning
-from beam_xform.values import parsing
-from beam_xform.values.arrays import batch_of, empty_batch, occurring, single_batch
-from beam_xform.values.parsing import BadValue
+from beam_xform.model import names, parsing
+from beam_xform.model.arrays import batch_of, empty_batch, occurring, single_batch
+from beam_xform.model.findings import Note
+from beam_xform.model.parsing import BadValue
 
 _ROW_INSIDE = r"(?s)\t.*\n|\n.*\t"
 

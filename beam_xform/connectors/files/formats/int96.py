@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beam_xform.values import arrays
+from beam_xform.model import arrays
 
 _LAST_MICROSECOND_IN_NANOSECONDS = 2**63 // 1000
 # Past the year 287,000 Spark's day and time turn negative, and Arrow reads them as unsigned.

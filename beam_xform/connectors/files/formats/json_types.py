@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_xform.values import parsing, types
-from beam_xform.values.text import as_text
+from beam_xform.model import parsing, types
+from beam_xform.model.text import as_text
 
 _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _SCALAR = str | bool | int | float | None

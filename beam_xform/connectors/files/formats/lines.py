@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from beam_xform import storage
-from beam_xform.chunk import Reject, too_many_rejects
 from beam_xform.connectors.files.formats import base
 from beam_xform.connectors.files.formats.base import Reader, Rows, is_gzip
 from beam_xform.errors import RunError
-from beam_xform.values.parsing import BadValue
+from beam_xform.model.chunk import Reject, too_many_rejects
+from beam_xform.model.parsing import BadValue
 
 MAX_ROW_BYTES = 32 << 20
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_xform import storage
-from beam_xform.connectors.base import Note
 from beam_xform.connectors.files.formats import base, int96
 from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, Writer
 from beam_xform.errors import Finding, RunError, error
-from beam_xform.names import quote
-from beam_xform.values import arrays, types
+from beam_xform.model import arrays, types
+from beam_xform.model.findings import Note
+from beam_xform.model.names import quote
 
 _PROBED_ROWS = 256
 _PROBED_BYTES = 1 << 16

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from beam_xform.connectors.files.formats.base import Writer
 from beam_xform.errors import Finding, warning
-from beam_xform.names import quote
-from beam_xform.values import arrays, types
-from beam_xform.values.text import as_json, as_text
+from beam_xform.model import arrays, types
+from beam_xform.model.names import quote
+from beam_xform.model.text import as_json, as_text
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?$"

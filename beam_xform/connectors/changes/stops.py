@@ -1,0 +1,47 @@
+"""The reasons for which a pass of changes stops, whatever its source and target."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from beam_xform.connectors.base import OutputTable
+from beam_xform.errors import RunError
+from beam_xform.model.names import listing
+
+START_AFRESH = "Run it with --replace to start again from a fresh snapshot."
+"""How a message ends when the job cannot go on from its position."""
+
+
+def overtaken() -> RunError:
+    return RunError("Another run of this job committed meanwhile, so this one did not. Run one.")
+
+
+def shared_key(table: OutputTable) -> RunError:
+    return RunError(
+        f"A change gives two rows of {table.name} the same ({listing(table.keys.primary)}), so one "
+        'would be lost. Check "primaryKey", and mind that anonymize disregards trailing spaces. '
+        f"{START_AFRESH}"
+    )
+
+
+def missing_value(table: str) -> RunError:
+    """For an update that leaves a cell unchanged, of a row that the target does not have."""
+    return RunError(
+        f"An update to {table} leaves out a large value that did not change, and the target has "
+        "no row to take it from. Have the source log whole rows (in PostgreSQL, with REPLICA "
+        f"IDENTITY FULL). {START_AFRESH}"
+    )
+
+
+def missing_table(table: OutputTable) -> RunError:
+    return RunError(f"The target's {table.name} is gone, or was made anew. {START_AFRESH}")
+
+
+@contextmanager
+def refusing_for_good() -> Iterator[None]:
+    """Adds to "mend the row" that the log still has the old value, so mending is not enough."""
+    try:
+        yield
+    except RunError as refusal:
+        raise RunError(
+            f"{refusal} The log keeps the value even then, so also run with --replace."
+        ) from None

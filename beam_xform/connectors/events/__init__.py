@@ -1,0 +1,1 @@
+"""Files of change events that Debezium or Datastream wrote."""

@@ -1,0 +1,131 @@
+"""Debezium's events as Kafka Connect's JSON converter writes them."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from beam_xform import storage
+from beam_xform.connectors.events import debezium_types
+from beam_xform.connectors.events.decoders import FLAWS
+from beam_xform.connectors.events.event import Event, EventSchema, TableName, position
+from beam_xform.connectors.files.formats.base import is_gzip
+from beam_xform.connectors.files.formats.lines import MAX_ROW_BYTES
+from beam_xform.errors import RunError
+from beam_xform.model.change import Op
+
+_OPERATIONS = {"r": Op.INSERT, "c": Op.INSERT, "u": Op.UPDATE, "d": Op.DELETE, "t": Op.TRUNCATE}
+_NOTICES = frozenset(
+    {"ts_ms", "ts_us", "ts_ns", "source"}  # Heartbeats,
+    | {"databaseName", "schemaName", "ddl", "tableChanges"}  # schema changes,
+    | {"status", "id", "event_count", "data_collections"}  # and the ends of transactions.
+)
+
+
+class _Wrapper(msgspec.Struct):
+    schema: msgspec.Raw = msgspec.Raw(b"null")
+    payload: Any = msgspec.UNSET
+
+
+_WRAPPER = msgspec.json.Decoder(_Wrapper | None, float_hook=Decimal)
+_BARE = msgspec.json.Decoder(float_hook=Decimal)
+
+
+def events(path: str) -> Iterator[Event]:
+    for line, text in _documents(path):
+        place = f"{path}, line {line}"
+        try:
+            event = _event(place, text)
+        except (*FLAWS, msgspec.DecodeError, RecursionError):
+            raise RunError(
+                f"{place} is not a whole Debezium event in JSON, with its op, source, before and "
+                "after. Move a file in only once it is complete, and leave events unflattened."
+            ) from None
+        if event:
+            yield event
+
+
+def _documents(path: str) -> Iterator[tuple[int, bytes]]:
+    """One on each line, or indented between a `{` and a `}` that start their lines."""
+    with storage.open_file(path) as file:
+        stream = gzip.open(file) if is_gzip(path) else file  # noqa: SIM115 (it has nothing to free)
+        held, first = bytearray(), 0
+        try:
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_BYTES), b""), 1):
+                first = first if held else number
+                held += line.removeprefix(codecs.BOM_UTF8)
+                if len(held) >= MAX_ROW_BYTES:
+                    limit = f"the limit of {MAX_ROW_BYTES >> 20} MiB"
+                    raise RunError(f"{path}, line {first}: the event is over {limit}.")
+                if held.rstrip() != b"{" if first == number else line.startswith(b"}"):
+                    yield first, bytes(held)
+                    held.clear()
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise RunError(f"{path} is not a whole gzip file. Copy it again.") from None
+        yield first, bytes(held)
+
+
+def _event(place: str, text: bytes) -> Event | None:
+    """None for a blank line, a tombstone, or a message that is about no row."""
+    if not text.strip() or not (wrapper := _WRAPPER.decode(text)):
+        return None
+    envelope = _BARE.decode(text) if wrapper.payload is msgspec.UNSET else wrapper.payload
+    if envelope is None or envelope.get("op") == "m" or _is_notice(envelope):
+        return None
+    source, operation = envelope["source"], _OPERATIONS[envelope["op"]]
+    is_snapshot = str(source.get("snapshot")).lower() not in ("none", "false", "incremental")
+    old = envelope.get("before") if operation in (Op.UPDATE, Op.DELETE) else None
+    new = envelope["after"] if operation in (Op.INSERT, Op.UPDATE) else None
+    event = Event(
+        place,
+        TableName(source.get("db"), source.get("schema"), source["table"]),
+        _position(place, source, is_snapshot),
+        operation,
+        old,
+        new,
+        _event_schema(bytes(wrapper.schema)),
+        is_snapshot,
+        has_old_key_only=source.get("connector") == "postgresql",
+    )
+    if operation != Op.TRUNCATE and not isinstance(old if new is None else new, dict):
+        raise TypeError
+    return event
+
+
+def _is_notice(envelope: dict[str, Any]) -> bool:
+    return envelope.keys() <= _NOTICES and bool({"ts_ms", "ddl", "event_count"} & envelope.keys())
+
+
+def _position(place: str, source: dict[str, Any], is_snapshot: bool) -> str:
+    """In the order of commits, with a snapshot's rows ahead of what was committed after it."""
+    get, is_streamed = source.get, int(not is_snapshot)
+    if get("file"):
+        file = int(source["file"].rpartition(".")[2])
+        return position(file, int(source["pos"]), is_streamed, int(get("row") or 0))
+    if get("commit_lsn"):  # SQL Server and Db2: hexadecimal, of fixed width.
+        change = get("change_lsn") or ""
+        return position(source["commit_lsn"], is_streamed, change, int(get("event_serial_no") or 0))
+    if get("scn"):
+        scn, commit = int(source["scn"]), int(get("commit_scn") or source["scn"])
+        return position(commit, is_streamed, scn, get("rs_id") or "", int(get("ssn") or 0))
+    # PostgreSQL: a change's own LSN can precede a snapshot that does not see it.
+    last_commit, lsn = _BARE.decode(get("sequence") or "[null, null]")
+    if (lsn := get("lsn") or lsn) is not None:
+        return position(int(last_commit or 0), is_streamed, int(lsn))
+    raise RunError(
+        f"{place} has no log position in its source, and a timestamp cannot order changes. Events "
+        "from MySQL, MariaDB, PostgreSQL, SQL Server, Db2 and Oracle have one."
+    )
+
+
+@lru_cache(maxsize=1024)
+def _event_schema(schema: bytes) -> EventSchema | None:
+    if not (envelope := _BARE.decode(schema)):
+        return None
+    (row,) = (member for member in envelope["fields"] if member["field"] == "after")
+    return EventSchema(debezium_types.members(row))

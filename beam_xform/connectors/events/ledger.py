@@ -1,0 +1,97 @@
+"""Which files have been applied, and how far each table's events in them reach."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import msgspec
+
+from beam_xform.connectors.events.event import Event, TableName
+from beam_xform.connectors.events.folder import Folder
+from beam_xform.connectors.events.ordering import EventFile
+from beam_xform.errors import RunError
+
+
+class Applied(msgspec.Struct):
+    """Of a file's events, only those of captured tables count."""
+
+    version: str
+    count: int = 0
+    check: int = 0
+    """Of their positions, which tells a file that has grown from one that was replaced."""
+    reach: dict[str, str] = {}
+    """By table, the highest position."""
+
+
+class Ledger(msgspec.Struct):
+    """The position of a job that reads events."""
+
+    files: dict[str, Applied] = {}
+    forgotten: dict[str, str] = {}
+    """By table, the highest position in the files that were applied and are gone."""
+    since: dict[str, dict[str, str]] = {}
+    """By table and column, the lowest position of a row that had it."""
+
+    def reach(self, table: str) -> str:
+        return max((file.reach.get(table, "") for file in self.files.values()), default="")
+
+    def forget(self, name: str) -> None:
+        for table, position in self.files.pop(name).reach.items():
+            self.forgotten[table] = max(position, self.forgotten.get(table, ""))
+
+
+@dataclass
+class FileScan:
+    """A first reading of the files that a pass needs. It brings the ledger up to date."""
+
+    folder: Folder
+    tables: Mapping[TableName, str]
+    ledger: Ledger
+
+    def runs(self, present: Mapping[str, str]) -> list[EventFile]:
+        """Those with new events, and those with applied ones that a new one comes before."""
+        ledger, runs = self.ledger, {}
+        earliest: dict[str, tuple[str, str]] = {}
+        for name in [name for name in ledger.files if name not in present]:
+            ledger.forget(name)
+        for name, version in present.items():
+            if name not in ledger.files or ledger.files[name].version != version:
+                runs[name] = self._taken(name, version, earliest)
+        for table, (position, place) in earliest.items():
+            if position < ledger.forgotten.get(table, ""):
+                raise RunError(
+                    f"{place} is older than changes to {table} that were applied from files which "
+                    "are now gone or rewritten, so it might undo them. Remove this file if it only "
+                    "repeats them. Otherwise gather all the files, and run with --replace."
+                )
+        for name, file in list(ledger.files.items()):
+            reaches = (file.reach.get(table, "") >= low for table, (low, _) in earliest.items())
+            if name not in runs and any(reaches):
+                runs[name] = self._taken(name, file.version, {})
+        return [runs[name] for name in present if name in runs]
+
+    def _taken(self, name: str, version: str, earliest: dict[str, tuple[str, str]]) -> EventFile:
+        known = self.ledger.files.get(name)
+        if known and known.version != version and not self._still_starts_with(name, known):
+            self.ledger.forget(name)
+            known = None
+        run = EventFile(name, lambda: self._events(name), known.count if known else 0)
+        file = self.ledger.files[name] = Applied(version)
+        for event in run.events():
+            table, found = self.tables[event.table_name], (event.position, event.place)
+            if run.count >= run.applied:
+                earliest[table] = min(found, earliest.get(table, found))
+            run.note(event)
+            file.count, file.check = run.count, zlib.crc32(event.position.encode(), file.check)
+            file.reach[table] = max(event.position, file.reach.get(table, ""))
+        return run
+
+    def _still_starts_with(self, name: str, known: Applied) -> bool:
+        check = 0
+        for event in islice(self._events(name), known.count):
+            check = zlib.crc32(event.position.encode(), check)
+        return check == known.check
+
+    def _events(self, name: str) -> Iterator[Event]:
+        return (event for event in self.folder.events(name) if event.table_name in self.tables)

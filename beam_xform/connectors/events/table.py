@@ -1,0 +1,105 @@
+"""One table's events, and their rows as images."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import Piece, Request, SourceTable
+from beam_xform.connectors.changes.images import MISSING
+from beam_xform.connectors.events import debezium_types, decoders
+from beam_xform.connectors.events.decoders import Decoder
+from beam_xform.connectors.events.event import Event, EventSchema, Row, TableName, is_placeholder
+from beam_xform.connectors.events.folder import Folder
+from beam_xform.errors import RunError
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.chunk import Chunk, Tally
+from beam_xform.model.names import quote
+from beam_xform.model.parsing import BadValue
+from beam_xform.model.types import type_name
+
+_PREVIEW_ROWS = 1000
+
+
+@dataclass
+class EventTable(SourceTable):
+    """Read as a table, for a preview, it has the rows that were inserted or updated."""
+
+    name: str
+    folder: Folder
+    table_name: TableName
+    files: Sequence[str]
+    request: Request
+    schema: pa.Schema
+    keys: Keys
+
+    def shares(self) -> list[Piece]:
+        return [Piece(self.name, (number,), file) for number, file in enumerate(self.files)]
+
+    def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
+        cells, events = Cells(self, columns), self.folder.events(piece.extent)
+        images = (cells.of(e, e.new) for e in events if e.table_name == self.table_name and e.new)
+        for number, some in enumerate(iter(lambda: list(islice(images, _PREVIEW_ROWS)), [])):
+            known = ([None if cell is MISSING else cell for cell in image] for image in some)
+            try:
+                arrays = list(map(to_array, columns, zip(*known, strict=True)))
+            except BadValue as flaw:
+                raise RunError(f"{piece.extent}, column {flaw.column}: {flaw.reason}.") from None
+            batch, tally = pa.record_batch(arrays, schema=columns), Tally(Counter(read=len(some)))
+            yield Chunk(self.name, (*piece.order, number), batch, tally)
+
+
+class Cells:
+    """Takes some of a table's columns from the rows of its events."""
+
+    def __init__(self, table: EventTable, columns: pa.Schema) -> None:
+        self._table, self._columns = table, columns
+        self._kinds: dict[EventSchema | None, Mapping[str, Decoder | None]] = {}
+
+    def of(self, event: Event, row: Row, absent: Any = None) -> list[Any]:
+        if event.event_schema not in self._kinds:
+            self._kinds[event.event_schema] = {f.name: self._kind(event, f) for f in self._columns}
+        image = []
+        for name, kind in self._kinds[event.event_schema].items():
+            if not kind or name not in row:
+                image.append(absent)
+            elif (value := row[name]) is None:
+                image.append(None)
+            else:
+                try:
+                    image.append(MISSING if is_placeholder(value) else kind.read(value))
+                except decoders.FLAWS:
+                    raise RunError(
+                        f"{event.place}, column {quote(name)}: {_not_a(kind.type)}. Mend the "
+                        'event, or under "columns" leave the column out or correct its type.'
+                    ) from None
+        return image
+
+    def _kind(self, event: Event, field: pa.Field) -> Decoder | None:
+        if not event.event_schema:
+            kind = debezium_types.as_declared(self._table.request.typing(field.name), None)
+            is_zoned = (kind.type, field.type) == (pa.timestamp("us"), decoders.INSTANT)
+            found: Decoder | None = Decoder(field.type, kind.read) if is_zoned else kind
+        else:
+            found = event.event_schema.columns.get(field.name)
+        if found and decoders.widest(found.type, field.type) != field.type:
+            raise RunError(
+                f"{event.place} has {quote(field.name)} as {type_name(found.type)}, and other "
+                f'events as {type_name(field.type)}. Leave it out of "columns", or start from '
+                "files that all have one type. Either takes a run with --replace."
+            )
+        return found
+
+
+def to_array(field: pa.Field, cells: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(cells, field.type)
+    except decoders.FLAWS:
+        raise BadValue(_not_a(field.type), field.name) from None
+
+
+def _not_a(kind: pa.DataType) -> str:
+    return f"the value cannot be read as {type_name(kind)}"

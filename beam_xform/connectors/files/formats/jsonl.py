@@ -1,0 +1,252 @@
+"""Reads JSON Lines, with a schema worked out from the start of each file."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from beam_xform.connectors.base import Request, Usage
+from beam_xform.connectors.files.formats import json_types
+from beam_xform.connectors.files.formats.base import Rows, Selection, align, unexamined
+from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch, undecodable
+from beam_xform.errors import RunError, warning
+from beam_xform.job import spec
+from beam_xform.model import names, parsing, paths, types
+from beam_xform.model.arrays import batch_of
+from beam_xform.model.chunk import Reject
+from beam_xform.model.findings import Note
+from beam_xform.model.parsing import BadValue
+from beam_xform.model.paths import ITEMS, Path
+from beam_xform.model.text import as_text
+
+_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_RAW_OR_TEXT = 'Give the column "type": "json" or "string"'
+
+
+class _NewKey(BadValue):
+    """No reject: the row is sound, and the job has to decide about the key."""
+
+
+def _decoder(members: dict[str, Any], closed: bool) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(json_types.record_type(members, closed))
+
+
+def typed_fields(request: Request, schema: pa.Schema) -> list[tuple[Path, spec.Column]]:
+    """The columns, and the fields inside the others, that the job gives a type."""
+    found: list[tuple[Path, spec.Column]] = []
+    for path, _ in paths.walk(schema):
+        declared = request.typing(str(path))
+        if declared and not any(outer.holds(path) for outer, _ in found):
+            found.append((path, declared))
+    return found
+
+
+class JsonlParser(BlockParser):
+    def __init__(self, request: Request, path: str, keys: list[str], selection: Selection) -> None:
+        super().__init__(path, selection.max_rejects)
+        self.selection, self.typed = selection, typed_fields(request, selection.columns)
+        as_decoded = selection.columns
+        for place, _ in self.typed:
+            as_decoded = paths.retyped(as_decoded, place, types.JSON)
+        spelling = {known: key for key, known in align(keys, selection.known).items()}
+        self.fields = {spelling.get(field.name, field.name): field for field in as_decoded}
+        self.members = {key: json_types.python_type(f.type) for key, f in self.fields.items()}
+        for known in selection.known:
+            self.members.setdefault(spelling.get(known, known), msgspec.Raw)
+        self.closed, self.open = _decoder(self.members, True), _decoder(self.members, False)
+        outlines = {
+            key: json_types.outlined_type(json.loads(outline))
+            for key, field in self.fields.items()
+            if (outline := (field.metadata or {}).get(json_types.OUTLINE))
+        }
+        self.inner_keys = _decoder(outlines, closed=False) if outlines else None
+
+    def records(self, text: bytes) -> list[bytes]:
+        return re.findall(rb"[^\n]*\n|[^\n]+", text)
+
+    def parse(self, text: bytes) -> Rows:
+        try:
+            records, left_behind = self._decode(text)
+            columns = {
+                field.name: self._column(json_types.member(records, at), field)
+                for at, field in enumerate(self.fields.values())
+            }
+        except msgspec.ValidationError as flaw:
+            raise self._mismatch(str(flaw)) from None
+        except (ValueError, RecursionError):
+            raise BadValue(
+                "the line is not one whole JSON object, free of NaN, comments and trailing commas"
+            ) from None
+        batch = batch_of(columns, len(records))
+        for path, declared in self.typed:
+            batch = self._as_declared(batch, path, declared.format)
+        return Rows(batch, left_behind=left_behind)
+
+    def _decode(self, text: bytes) -> tuple[list[Any], list[str]]:
+        if self.inner_keys:
+            self.inner_keys.decode_lines(text)
+        with suppress(msgspec.ValidationError):
+            return self.closed.decode_lines(text), []
+        records = self.open.decode_lines(text)
+        new = sorted(set().union(*_KEYS.decode_lines(text)).difference(self.members))
+        respelt = [key for key in new if names.matches(key, self.members)]
+        if respelt:
+            raise BadValue("the key is spelt in another case than in the first lines", respelt[0])
+        if self.selection.takes_unlisted:
+            raise _NewKey(unexamined(new))
+        return records, new
+
+    def _column(self, values: list[Any], field: pa.Field) -> pa.Array:
+        try:
+            return json_types.to_arrow(values, field.type, field.name)
+        except OverflowError:
+            raise BadValue(
+                f"the number is too large for a long. {_RAW_OR_TEXT}", field.name
+            ) from None
+
+    def _as_declared(
+        self, batch: pa.RecordBatch, path: Path, spelling: str | None
+    ) -> pa.RecordBatch:
+        field = paths.field_at(self.selection.columns, path)
+        if field.type == types.JSON:
+            return batch
+        named = field.with_name(str(path))
+        return paths.edit(
+            batch, path, lambda _, raw: (field, parsing.parse(as_text(raw), named, spelling))
+        )
+
+    def _mismatch(self, message: str) -> BadValue:
+        """msgspec's words may quote the line, so only the path in them is used."""
+        if not (place := re.search(r"- at `\$(?:\[\d+\])?\.(.*)`$", message)):
+            return BadValue("the line is not a JSON object")
+        column = next((key for key in self.fields if key == place[1]), None) or next(
+            (key for key in self.fields if place[1].startswith((f"{key}.", f"{key}["))), None
+        )
+        if message.startswith("Object contains unknown field"):
+            return _NewKey(
+                f"has a key inside {names.quote(column or '')} that the first lines lack, so it "
+                'may be unexamined. Name it in a directive, or give the column "type": "json".'
+            )
+        return BadValue(
+            f"the value has another type than in the first lines. {_RAW_OR_TEXT}", column
+        )
+
+    def set_aside(self, reject: Reject, flaw: BadValue) -> Reject:
+        if isinstance(flaw, _NewKey):
+            raise RunError(f"{reject.file}, line {reject.line} {reject.reason}")
+        return super().set_aside(reject, flaw)
+
+
+SAMPLE_BYTES = 1 << 20
+_SHAPELESS = (pa.null(), pa.struct([]))
+_WHOLE = Stretch(offset=0, line=1)
+_OBJECT = msgspec.json.Decoder(dict, float_hook=float)
+
+
+def _boundary(text: bytes, is_last: bool) -> int:
+    return len(text) if is_last else text.rfind(b"\n") + 1
+
+
+def _objects(lines: Sequence[bytes]) -> list[dict[str, Any]]:
+    """Those lines that are objects. The others are reported when the rows are read."""
+    objects = []
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            objects.append(_OBJECT.decode(line.removeprefix(codecs.BOM_UTF8)))
+    return objects
+
+
+class JsonlReader(LineReader):
+    def inspect(self, path: str, note: Note) -> pa.Schema:
+        if not (objects := self._sample(path)):
+            note(warning("no-rows", f"{path} has no rows."))
+        return self._schema(objects)
+
+    def common_type(self, one: pa.DataType, other: pa.DataType) -> pa.DataType:
+        if pa.types.is_timestamp(one):
+            return other if other.tz else one
+        return json_types.merge(one, other)
+
+    def completed(self, schema: pa.Schema, files: Sequence[str]) -> pa.Schema:
+        found = {field.name: field.type for field in schema}
+        for field in self._schema(self._search(schema, files)):
+            if field.name in found or self.request.mentions(field.name):
+                found[field.name] = self.common_type(found.get(field.name, field.type), field.type)
+        return pa.schema(found)
+
+    def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
+        return pa.schema(self._settled(field.name, field.type, usage) for field in schema)
+
+    def split(self, path: str) -> Iterator[tuple[list[str], Stretch]]:
+        keys = list(json_types.by_key(self._sample(path)))
+        for stretch in self.stretches(path, _WHOLE, _boundary):
+            yield keys, stretch
+
+    def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
+        keys, stretch = span
+        parser = JsonlParser(self.request, path, keys, selection)
+        for line, text in self.blocks(path, stretch, _boundary):
+            yield parser.rows(line, text.removeprefix(codecs.BOM_UTF8))
+
+    def _sample(self, path: str) -> list[dict[str, Any]]:
+        with self.text(path) as stream:
+            text = stream.read(SAMPLE_BYTES)
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise undecodable(path, "UTF-8")
+        if len(text) == SAMPLE_BYTES and b"\n" not in text:
+            _, text = next(self.blocks(path, _WHOLE, _boundary))
+        objects = _objects(text.split(b"\n"))
+        if not objects and text.removeprefix(codecs.BOM_UTF8).strip():
+            raise RunError(
+                f"{path} is not JSON Lines in {self.settings.encoding}: that has one whole JSON "
+                'object on each line, with no array around them. Check "format" and "encoding".'
+            )
+        return objects
+
+    def _schema(self, objects: list[dict[str, Any]]) -> pa.Schema:
+        members = json_types.by_key(objects)
+        schema = pa.schema((key, json_types.infer(values)) for key, values in members.items())
+        for path, declared in typed_fields(self.request, schema):
+            examples = _strings_at(objects, path.steps)
+            kind = parsing.declared_type(declared.type or "string", declared.format, examples)
+            schema = paths.retyped(schema, path, kind)
+        return schema
+
+    def _search(self, schema: pa.Schema, files: Sequence[str]) -> list[dict[str, Any]]:
+        """Later lines with those keys that the job names and the sample lacks."""
+        seen = [field.name for column in schema for field in types.walk(column)]
+        words = [*self.request.words, *self.request.entry.listed]
+        keys = {word.rstrip("[]").rpartition(".")[2] for word in words if word not in seen}
+        missing = {msgspec.json.encode(key).lower() for key in keys if not names.matches(key, seen)}
+        objects: list[dict[str, Any]] = []
+        for path in files if missing else ():
+            for _, text in self.blocks(path, _WHOLE, _boundary):
+                for key in [key for key in missing if key in text.lower()]:
+                    objects += _objects([line for line in text.split(b"\n") if key in line.lower()])
+                    missing.remove(key)
+                if not missing:
+                    return objects
+        return objects
+
+    def _settled(self, name: str, kind: pa.DataType, usage: Usage) -> pa.Field:
+        request, field = self.request, pa.field(name, kind)
+        if request.typing(name):
+            return field
+        is_untouched = not (usage.reads(name) or typed_fields(request, pa.schema([field])))
+        if usage.keeps_spelling and is_untouched and (kind.num_fields or kind in _SHAPELESS):
+            outline = {json_types.OUTLINE: json.dumps(json_types.outline(kind))}
+            return pa.field(name, types.JSON, metadata=outline)
+        return field.with_type(json_types.settled(kind, usage.keeps_spelling))
+
+
+def _strings_at(values: Iterable[Any], steps: Sequence[str | None]) -> Iterator[str]:
+    for value in values:
+        if not steps:
+            yield from [value] * isinstance(value, str)
+        elif value:
+            yield from _strings_at(value if steps[0] is ITEMS else [value.get(steps[0])], steps[1:])

@@ -1,0 +1,134 @@
+"""Positions in the binary log, and reading from one to another."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from beam_xform.connectors.base import CapturedTable, ChangeLog, Start
+from beam_xform.connectors.changes.stops import START_AFRESH
+from beam_xform.connectors.mysql.binlog import protocol, requirements
+from beam_xform.connectors.mysql.binlog.replay import Replay, described
+from beam_xform.connectors.mysql.binlog.server import Server
+from beam_xform.connectors.mysql.database import error_code
+from beam_xform.connectors.sql.database import Database, Session
+from beam_xform.errors import Finding, RunError, error
+from beam_xform.model.change import Changes, Position
+
+LOCK_SECONDS = 10
+_CANNOT_SEND = 1236
+_FIRST_OFFSET = 4
+
+
+class _Gone(RunError):
+    """The log does not have that position."""
+
+
+@dataclass(frozen=True)
+class Binlog(ChangeLog):
+    """A position has the `file`, the `offset` in it and, where it is to be stored, its `origin`."""
+
+    database: Database
+    tables: Sequence[CapturedTable]
+
+    def assess(self, position: Position | None) -> Iterator[Finding]:
+        with self._server("check its settings") as server:
+            yield from requirements.missing_settings(server)
+            yield from requirements.missing_grants(server, self.database.name)
+            for table in self.tables:
+                name, relation = described(table).found.table, described(table).definition.relation
+                for finding in requirements.unlogged(server, table, name, relation):
+                    yield finding.at(table.name)
+            # Without a name, the server sends its first file.
+            place = position or {"file": "", "offset": _FIRST_OFFSET}
+            try:
+                if requirements.is_denied(lambda: self._origin(place)):
+                    yield requirements.missing_grant("REPLICATION SLAVE ON *.*")
+            except _Gone as gone:
+                if position:
+                    yield error("position-lost", str(gone))
+
+    @contextmanager
+    def start(self, abandoned: Position | None) -> Iterator[Start]:
+        with self._server("find the end of its log") as server:
+            place = self._committed(server)
+            place["origin"] = self._origin(place)
+        yield Start(place, [table.table for table in self.tables])
+
+    def end(self, after: Position) -> Position | None:
+        with self._server("find the end of its log") as server:
+            place = _end(server)
+        return None if _order(place) == _order(after) else place
+
+    def read(self, after: Position, until: Position) -> Iterator[Changes | Position]:
+        with self._server("read its log") as server:
+            replay = Replay(server, self.database.name, self.tables)
+            reached, last = after, _order(until)
+            for event in self._events(after):
+                if event.end:
+                    place = {"file": event.file, "offset": event.end, "origin": event.origin}
+                    if _order(place) > last:
+                        break
+                    reached = max(reached, place, key=_order)
+                replay.take(event)
+                if replay.images.is_full:
+                    yield from replay.images.drain()
+            if replay.is_in_transaction:
+                raise RunError("The binary log broke off inside a transaction. Run the job again.")
+            yield from replay.images.drain()
+            yield reached
+
+    @contextmanager
+    def _server(self, doing: str) -> Iterator[Server]:
+        with self.database.session(doing) as session:
+            yield Server(session)
+
+    def _committed(self, server: Server) -> Position:
+        """A transaction is logged before it is visible. The snapshot must see all up to here."""
+        session = server.session
+        if server.is_mariadb:
+            session.rows("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            session.rows("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+            rows = session.rows("SHOW STATUS LIKE 'binlog_snapshot%'")
+            status = {name.lower(): value for name, value in rows}
+            file, offset = status["binlog_snapshot_file"], status["binlog_snapshot_position"]
+            return {"file": file, "offset": int(offset)}
+        place = _end(server)
+        session.rows(f"SET lock_wait_timeout = {LOCK_SECONDS}")
+        for table in self.tables:  # Granted once those who were writing to it have finished.
+            session.rows(f"LOCK TABLES {described(table).definition.relation} READ")
+            session.rows("UNLOCK TABLES")
+        return place
+
+    def _origin(self, place: Position) -> str:
+        return next(self._events(place)).origin
+
+    def _events(self, place: Position) -> Iterator[protocol.BinlogEvent]:
+        gone = _Gone(
+            f"The server's binary log no longer has the position that this job reached, in "
+            f"{place['file']}: it was purged or reset, or this is another server. {START_AFRESH}"
+        )
+        # Errors are left for the caller's session to explain.
+        connection = self.database.connect(writes=False)
+        try:
+            events = protocol.events(Session(connection), place["file"], place["offset"])
+            first = next(events, None)
+            if not first or place.get("origin", first.origin) != first.origin:
+                raise gone
+            yield first
+            yield from events
+        except Exception as failure:
+            if error_code(failure) == _CANNOT_SEND:
+                raise gone from None
+            raise
+        finally:
+            connection.close()
+
+
+def _end(server: Server) -> Position:
+    if not (status := server.status()):
+        raise RunError("The server keeps no binary log. Start it with --log-bin.")
+    return {"file": status[0], "offset": int(status[1])}
+
+
+def _order(place: Position) -> tuple[int, int]:
+    return int(place["file"].rpartition(".")[2]), place["offset"]

@@ -1,0 +1,104 @@
+"""What a logged statement does to tables. Its text can hold values, so none of that leaves here."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+from beam_xform.connectors.mysql.binlog.protocol import EventReader
+
+_TOKEN = re.compile(
+    r"""/\*M?!\d*|\*/ | /\*.*?\*/ | (?:\#|--\s)[^\n]* | '(?:[^'\\]|\\.)*+'
+    | (`(?:[^`]|``)*+` | "(?:[^"]|"")*+" | [\w$\x80-\U0010ffff]+ | [.,()])""",
+    re.VERBOSE | re.DOTALL,
+)
+_NAME = r"(?:\S+ \. )?\S+"
+_MODIFIERS = "(?:(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE|INTO) )*"
+_ALTER = rf"ALTER (?:ONLINE )?(IGNORE )?TABLE (?:IF EXISTS )?({_NAME})(.*)"
+_DROP_DATABASE = r"(?:DROP|CREATE OR REPLACE) (?:DATABASE|SCHEMA) (?:IF EXISTS )?(\S+)"
+_MOVES_ROWS = (
+    r" (?:(?:DROP|TRUNCATE|EXCHANGE|CONVERT|DISCARD|IMPORT) (?:PARTITION|TABLESPACE|TABLE)"
+    r"|RENAME(?! COLUMN | INDEX | KEY )|ADD SYSTEM VERSIONING) "
+)
+_NOT_COLUMNS = ("INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT")
+_LOSES_COLUMN = (
+    r" (?:DROP(?: COLUMN)?|RENAME COLUMN|(CHANGE)(?: COLUMN)?)(?: IF EXISTS)? (\S+)(?= (\S+)|$)"
+)
+
+
+class StatementEffect(Enum):
+    TRUNCATES = "was truncated"
+    REPLACES = "was dropped, renamed or had rows moved without logging them"
+    WRITES = "was changed by a session whose binlog_format was not ROW"
+    LOSES_COLUMN = "lost a column"
+
+
+@dataclass(frozen=True)
+class Action:
+    effect: StatementEffect
+    database: str
+    table: str | None
+    """None stands for all."""
+    column: str | None = None
+
+
+class Statement:
+    def __init__(self, event: bytes) -> None:
+        body = EventReader(event[8:])
+        name_length, _, status_length = body.number(1), body.number(2), body.number(2)
+        body.read(status_length)
+        self._database = body.read(name_length + 1)[:-1].decode()
+        tokens = _TOKEN.findall(body.read().decode(errors="replace"))
+        # Quoted names are set aside, so that none can be mistaken for a keyword.
+        self._words = [token for token in tokens if token]
+        marked = (f"`{at}" if w[0] in '`"' else w for at, w in enumerate(self._words))
+        self._text = re.sub(r"(?i)^SET STATEMENT .*? FOR ", "", " ".join(marked))
+
+    @property
+    def commits(self) -> bool:
+        return bool(self._match("COMMIT$"))
+
+    @property
+    def may_undo(self) -> bool:
+        """Whether rows that its transaction has logged might not be committed."""
+        return bool(self._match(r"(ROLLBACK|XA END)\b"))
+
+    def actions(self) -> Iterator[Action]:
+        if found := self._match(f"TRUNCATE (?:TABLE )?({_NAME})"):
+            yield from self._on(StatementEffect.TRUNCATES, found[1])
+        elif found := self._match(_DROP_DATABASE):
+            yield Action(StatementEffect.REPLACES, self._name(found[1]), None)
+        elif found := self._match("(?:DROP|RENAME) TABLES? (.*)") or self._match(
+            f"CREATE OR REPLACE TABLE ({_NAME})"
+        ):
+            yield from self._on(StatementEffect.REPLACES, found[1])
+        elif found := self._match(f"(?:INSERT|REPLACE) {_MODIFIERS}({_NAME})") or self._match(
+            r"(?:UPDATE|DELETE|WITH) (.*)"
+        ):
+            yield from self._on(StatementEffect.WRITES, found[1])
+        elif found := self._match(_ALTER):
+            yield from self._altering(bool(found[1]), found[2], found[3])
+
+    def _altering(self, ignores: bool, table: str, clauses: str) -> Iterator[Action]:
+        if ignores or re.search(_MOVES_ROWS, f"{clauses} ", re.IGNORECASE):
+            others = re.findall(f"(?i) TABLE ({_NAME})", clauses)
+            yield from self._on(StatementEffect.REPLACES, " ".join([table, *others]))
+        for change, old, new in re.findall(_LOSES_COLUMN, clauses, re.IGNORECASE):
+            keeps_name = change and self._name(old).lower() == self._name(new).lower()
+            if not keeps_name and old.upper() not in _NOT_COLUMNS:
+                yield from self._on(StatementEffect.LOSES_COLUMN, table, self._name(old))
+
+    def _match(self, pattern: str) -> re.Match[str] | None:
+        return re.match(pattern, self._text, re.IGNORECASE)
+
+    def _on(
+        self, effect: StatementEffect, names: str, column: str | None = None
+    ) -> Iterator[Action]:
+        for database, table in re.findall(r"(?:(\S+) \. )?(\S+)", names):
+            yield Action(effect, self._name(database) or self._database, self._name(table), column)
+
+    def _name(self, word: str) -> str:
+        if not word.startswith("`"):
+            return word
+        quoted: str = self._words[int(word[1:])]
+        return quoted[1:-1].replace(quoted[0] * 2, quoted[0])

@@ -1,0 +1,174 @@
+"""The messages of the pgoutput plugin, in version 1 of its protocol.
+
+They are parsed a batch at a time: each step moves one column on, in all of a table's messages.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from beam_xform.connectors.base import CapturedTable
+from beam_xform.connectors.changes.images import unreadable
+from beam_xform.connectors.changes.stops import START_AFRESH
+from beam_xform.connectors.postgres.publication import TableVersion, altered, own, type_of
+from beam_xform.connectors.sql.decoding import decode
+from beam_xform.errors import RunError
+from beam_xform.model.change import Changes, Op
+from beam_xform.model.chunk import Tally
+from beam_xform.model.parsing import BadValue
+
+Numbers = NDArray[np.int64]
+_BEGIN, _RELATION, _INSERT, _UPDATE, _DELETE, _TRUNCATE = b"BRIUDT"
+_NEW, _KEY_ONLY = b"NK"
+_TEXT, _UNCHANGED = b"tu"
+_FULL = ord("f")
+
+
+class PgOutput:
+    """Gives the changes of the transactions whose commit record starts in `wanted`."""
+
+    def __init__(
+        self, tables: Sequence[CapturedTable], versions: Mapping[str, TableVersion], wanted: range
+    ):
+        self._tables = {versions[table.name]["oid"]: table for table in tables}
+        self._versions, self._wanted = versions, wanted
+        self._relations: dict[int, bytes] = {}
+        self._is_wanted = False
+
+    def chunks(self, messages: pa.BinaryArray) -> Iterator[Changes]:
+        _, offsets, content = messages.buffers()
+        data = _Bytes(np.frombuffer(content, np.uint8))
+        starts = np.frombuffer(offsets, np.int32, len(messages), 4 * messages.offset).astype(
+            np.int64
+        )
+        kinds = data.number(starts, 1)
+        is_begin = kinds == _BEGIN
+        commits = data.number(starts[is_begin] + 1, 8)
+        in_range = (self._wanted.start <= commits) & (commits < self._wanted.stop)
+        is_wanted = np.append(self._is_wanted, in_range)[np.cumsum(is_begin)]
+        self._is_wanted = is_wanted[-1]
+        is_change = is_wanted & np.isin(kinds, [_INSERT, _UPDATE, _DELETE])
+
+        done = 0
+        for at in np.flatnonzero((kinds == _RELATION) | is_wanted & (kinds == _TRUNCATE)).tolist():
+            message = messages[at].as_py()
+            (number,) = struct.unpack_from(">I", message, 1)
+            if kinds[at] == _RELATION and self._relations.setdefault(number, message) == message:
+                continue
+            yield from self._changes(data, starts[done:at][is_change[done:at]])
+            done = at
+            if kinds[at] == _RELATION:
+                self._relations[number] = message
+            else:
+                oids = struct.unpack_from(f">{number}I", message, 6)
+                yield from (_truncate(self._tables[oid]) for oid in oids if oid in self._tables)
+        yield from self._changes(data, starts[done:][is_change[done:]])
+
+    def _changes(self, data: "_Bytes", starts: Numbers) -> Iterator[Changes]:
+        oids = data.number(starts + 1, 4)
+        for oid in np.unique(oids).tolist():
+            if table := self._tables.get(oid):
+                layout = _layout(table, self._relations[oid], self._versions[table.name])
+                yield _chunk(table, layout, data, starts[oids == oid])
+
+
+@dataclass(frozen=True, repr=False)
+class _Bytes:
+    content: NDArray[np.uint8]
+
+    def number(self, at: Numbers, size: int) -> Numbers:
+        """The big-endian integer at each offset. One that runs past the end means nothing."""
+        numbers = np.zeros(len(at), np.int64)
+        for step in range(size):
+            numbers = numbers << 8 | self.content.take(at + step, mode="clip")
+        return numbers
+
+    def cell(self, at: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """Its kind, where its text starts, and where it ends."""
+        kinds = self.number(at, 1)
+        starts = at + np.where(kinds == _TEXT, 5, 1)
+        return kinds, starts, starts + np.where(kinds == _TEXT, self.number(at + 1, 4), 0)
+
+    def slices(
+        self, starts: Numbers, ends: Numbers, rows: Numbers, is_null: NDArray[np.bool_]
+    ) -> pa.BinaryArray:
+        """Some of the slices, which are in order. The gaps are values too, that are not taken."""
+        offsets = np.column_stack([starts, ends]).ravel().astype(np.int32)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.content)]
+        with_gaps = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+        return with_gaps.take(pa.array(2 * rows, mask=is_null))
+
+
+def _layout(table: CapturedTable, relation: bytes, version: TableVersion) -> dict[str, bool]:
+    """The columns that the table's messages have, and whether each is in its replica identity."""
+    at = relation.index(0, relation.index(0, 5) + 1) + 1  # Past its schema and its name.
+    identity, width = struct.unpack_from(">BH", relation, at)
+    at += 3
+    kinds, layout = {}, {}
+    for _ in range(width):
+        end = relation.index(0, at + 1)
+        name = relation[at + 1 : end].decode()
+        kinds[name] = type_of(*struct.unpack_from(">Ii", relation, end + 1))
+        layout[name] = bool(relation[at] & 1)
+        at = end + 9
+    for name, (_, kind) in version["columns"].items():
+        if kinds.get(name) != kind:
+            raise altered(table.name, name)
+    if not (identity == _FULL or (table.key and all(layout[name] for name in table.key))):
+        raise RunError(
+            f"{table.name} was changed while its REPLICA IDENTITY did not cover its key, so the "
+            f"log does not say which rows. {START_AFRESH}"
+        )
+    return layout
+
+
+def _tuples(data: _Bytes, messages: Numbers, width: int) -> tuple[Numbers, NDArray[np.int8]]:
+    """Where each tuple starts, and its operation. An update may have an old one first."""
+    kinds, first = data.number(messages, 1), messages + 5
+    has_two = (kinds == _UPDATE) & (data.number(first, 1) != _NEW)
+    second = first[has_two] + 3
+    for _ in range(width):
+        _, _, second = data.cell(second)
+    operations = np.select(
+        [has_two, kinds == _UPDATE, kinds == _DELETE], [Op.BEFORE, Op.UPDATE, Op.DELETE], Op.INSERT
+    )
+    after = np.flatnonzero(has_two) + 1
+    return np.insert(first, after, second), np.insert(operations.astype(np.int8), after, Op.UPDATE)
+
+
+def _chunk(
+    table: CapturedTable, layout: Mapping[str, bool], data: _Bytes, messages: Numbers
+) -> Changes:
+    tuples, operations = _tuples(data, messages, len(layout))
+    is_key_only, has_old = data.number(tuples, 1) == _KEY_ONLY, np.roll(operations == Op.BEFORE, 1)
+    known = {column.name: column for column in own(table).definition.columns}
+    values, missing, ends = {}, {}, tuples + 3
+    for name, is_in_key in layout.items():
+        kinds, starts, ends = data.cell(ends)
+        if table.columns.get_field_index(name) < 0:
+            continue
+        is_text = kinds == _TEXT
+        from_old = (kinds == _UNCHANGED) & has_old & np.roll(is_text, 1)
+        is_missing = ((kinds == _UNCHANGED) & ~from_old) | (is_key_only & (not is_in_key))
+        rows = np.arange(len(tuples)) - from_old
+        cells, column = data.slices(starts, ends, rows, ~(is_text | from_old)), known[name]
+        try:
+            # Even bytea is spelt as text, and `decode` would take bytes to be the value itself.
+            cells = cells.view(pa.string()) if column.field.type == pa.binary() else cells
+            values[name], missing[name] = decode(cells, column), pa.array(is_missing)
+        except BadValue as flaw:
+            raise unreadable(table, name, flaw) from None
+    batch = pa.record_batch([values[name] for name in table.columns.names], schema=table.columns)
+    tally = Tally(left_behind=frozenset(layout.keys() - known.keys()))
+    missing = {name: cells for name, cells in missing.items() if cells.true_count}
+    return Changes(table.name, (), batch, tally, operations=pa.array(operations), missing=missing)
+
+
+def _truncate(table: CapturedTable) -> Changes:
+    nothing = [pa.nulls(1, field.type) for field in table.columns]
+    batch = pa.record_batch(nothing, schema=table.columns)
+    return Changes(table.name, (), batch, operations=pa.array([Op.TRUNCATE], pa.int8()))

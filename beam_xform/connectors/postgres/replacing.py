@@ -1,0 +1,156 @@
+"""From staging tables to the real ones, within one transaction.
+
+Renaming a staging table takes no time, but loses all that was attached to the old one. So a table
+that has views, grants or the like is emptied and filled again instead.
+"""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import OutputTable, Report, StagedTable
+from beam_xform.connectors.postgres import copy, queries
+from beam_xform.connectors.postgres.columns import sql_type, stored_type
+from beam_xform.connectors.postgres.schema import ExistingTable, Schema, staging_name
+from beam_xform.connectors.sql.definition import OWN_PREFIX, by_table, keys_from
+from beam_xform.connectors.sql.target import (
+    OWN_COMMENT,
+    constraints,
+    foreign_tables,
+    identifier,
+    repeated_key,
+)
+from beam_xform.errors import Finding, RunError, error, warning
+from beam_xform.model import names
+
+ATTEMPT = f"{OWN_PREFIX}_attempt"
+"""A column of staging tables: which attempt at a chunk wrote the row."""
+_UNIQUE_VIOLATION = "23505"
+
+
+def obstacle(schema: Schema, table: OutputTable, replace: bool) -> Finding | None:
+    """Why what stands in the table's place must stay, or what goes with it."""
+    if not (present := schema.present(table.name)):
+        return None
+    name = names.quote(table.name)
+    if not present.is_table:
+        return error("bad-target", f"The target's {name} is not a plain table. Move it away.")
+    if not present.may_replace:
+        return error("no-permission", f"The target's {name} has another owner. Run as that one.")
+    if not (present.is_own or replace):
+        return error("foreign-table", foreign_tables([table.name]))
+    if not (present.attached or present.grants) or _is_alike(schema, present, table):
+        return None
+    anew = f"The columns or key of {name} change, so it has to be made anew, without"
+    if present.views:
+        views = names.listing(present.views, 3)
+        return error("table-in-use", f"{anew} its views. Drop {views} first.")
+    if present.attached and not replace:
+        attached = names.listing(present.attached, 3)
+        return error("table-in-use", f"{anew} {attached}. Drop that first, or pass --replace.")
+    return warning("grants-lost", f"{anew} its grants or indexes. Add them again after the run.")
+
+
+def begin(schema: Schema, run: str, table: OutputTable, columns: Sequence[str]) -> None:
+    staging, members = staging_name(table.name, run), ", ".join([*columns, f"{ATTEMPT} bigint"])
+    schema.session.rows(f"CREATE TABLE IF NOT EXISTS {schema.qualified(staging)} ({members})")
+
+
+def stage(schema: Schema, staging: str, lines: pa.Buffer) -> None:
+    # The commit counts the rows, and its own flush covers these.
+    schema.session.rows("SET LOCAL synchronous_commit = off")
+    copy.send(schema.session, f"COPY {schema.qualified(staging)} FROM STDIN", lines)
+
+
+def put_in_place(
+    schema: Schema, run: str, staged_tables: Sequence[StagedTable], report: Report, replace: bool
+) -> None:
+    renamed, refilled = [], []
+    for staged_table in staged_tables:
+        table = staged_table.table
+        if (found := obstacle(schema, table, replace)) and found.severity == "error":
+            raise RunError(found.message)
+        staged = staging_name(table.name, run)
+        _settle(schema, staged, staged_table, report["tables"][table.name]["written"])
+        old, new = schema.present(table.name), schema.present(staged)
+        assert new, "it has just been settled"
+        is_kept = old and (
+            old.attached or old.is_annotated or (old.owner, old.grants) != (new.owner, new.grants)
+        )
+        if old and is_kept and _is_alike(schema, old, table):
+            refilled.append(table.name)
+        else:
+            renamed.append(table.name)
+    # Only from here on do readers of the old tables have to wait.
+    schema.drop(renamed)
+    for name in renamed:
+        schema.rename(staging_name(name, run), name)
+    if refilled:
+        _refill(schema, run, refilled)
+
+
+def _settle(schema: Schema, staged: str, staged_table: StagedTable, written: int) -> None:
+    """Keep the one attempt at each chunk that the runner kept, and add the keys."""
+    session, table = schema.session, staged_table.table
+    relation = schema.qualified(staged)
+    session.rows(f"LOCK TABLE {relation}")
+    counts = session.rows(f"SELECT {ATTEMPT}::text, count(*) FROM {relation} GROUP BY {ATTEMPT}")
+    kept = set(staged_table.parts)
+    if sum(count for attempt, count in counts if attempt in kept) != written:
+        raise RunError(f"Staged rows of {table.name} are gone. Did the server restart? Run again.")
+    if others := [attempt for attempt, _ in counts if attempt not in kept]:
+        session.rows(f"DELETE FROM {relation} WHERE {ATTEMPT} IN ({', '.join(others)})")
+    changes = [f"DROP COLUMN {ATTEMPT}", *(f"ADD {key}" for key in constraints(table))]
+    try:
+        session.rows(f"ALTER TABLE {relation} {', '.join(changes)}")
+    except Exception as failure:
+        if getattr(failure, "pgcode", None) == _UNIQUE_VIOLATION:
+            raise repeated_key(table) from None
+        raise
+    schema.claim_unique(staged, [sql for sql, _, _ in schema.unique_constraints(staged)])
+
+
+def _match_unique(schema: Schema, table: str, staged: str) -> None:
+    """A new mask can make a unique column repeat. Constraints that others added stay."""
+    missing = [sql for sql, _, _ in schema.unique_constraints(staged)]
+    alter = f"ALTER TABLE {schema.qualified(table)}"
+    for sql, name, is_own in schema.unique_constraints(table):
+        if sql in missing:
+            missing.remove(sql)
+        elif is_own:
+            schema.session.rows(f"{alter} DROP CONSTRAINT {identifier(name)}")
+    for sql in missing:
+        schema.session.rows(f"{alter} ADD {sql}")
+    schema.claim_unique(table, missing)
+
+
+def _refill(schema: Schema, run: str, tables: Sequence[str]) -> None:
+    staged = [staging_name(name, run) for name in tables]
+    schema.session.rows(f"TRUNCATE ONLY {', ONLY '.join(map(schema.qualified, tables))}")
+    for pair in zip(tables, staged, strict=True):
+        _match_unique(schema, *pair)
+    # In one statement, so that foreign keys between them are checked only at its end.
+    inserts = (
+        f"t{at} AS (INSERT INTO {schema.qualified(name)} OVERRIDING SYSTEM VALUE"
+        f" TABLE {schema.qualified(staged[at])})"
+        for at, name in enumerate(tables)
+    )
+    schema.session.rows(f"WITH {', '.join(inserts)} SELECT 1")
+    schema.drop(staged)
+    for name in tables:
+        if (present := schema.present(name)) and not present.is_own:
+            schema.session.rows(f"COMMENT ON TABLE {schema.qualified(name)} IS '{OWN_COMMENT}'")
+
+
+def _is_alike(schema: Schema, present: ExistingTable, table: OutputTable) -> bool:
+    session = schema.session
+    wanted = [sql_type(field.with_type(stored_type(field.type))) for field in table.schema]
+    # The catalogue has other names for the same types, and the cast drops a numeric's digits.
+    usual = session.value("SELECT %s::regtype[]::text[]", wanted)
+    columns = [
+        [field.name, kind if "(" in kind else name, str(not table.allows_null(field)).lower()]
+        for field, kind, name in zip(table.schema, wanted, usual, strict=True)
+    ]
+    oid = session.value("SELECT %s::regclass::oid", schema.qualified(table.name))
+    keys = keys_from(by_table(session.rows(queries.UNIQUE, [oid]))[oid], [])
+    return columns == present.columns and keys.primary == table.keys.primary

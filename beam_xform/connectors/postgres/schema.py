@@ -1,0 +1,136 @@
+"""The schema that a run writes to: what stands in it, and how tables there are replaced."""
+
+import hashlib
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from beam_xform.connectors.sql.database import Row, Session
+from beam_xform.connectors.sql.definition import OWN_PREFIX
+from beam_xform.connectors.sql.target import OWN_COMMENT, identifier
+from beam_xform.errors import invalid
+from beam_xform.model import names
+
+LONGEST_NAME = 63
+
+_PRESENT = """
+SELECT c.relkind = 'r' AND NOT c.relispartition, pg_has_role(c.relowner, 'USAGE'),
+  strpos(coalesce(obj_description(c.oid, 'pg_class'), ''), %s) > 0,
+  pg_get_userbyid(c.relowner), c.relacl::text[]
+    || ARRAY(SELECT attacl::text FROM pg_attribute WHERE attrelid = c.oid AND attacl <> '{}'),
+  ARRAY(
+    SELECT DISTINCT pg_describe_object(d.classid, d.objid, 0) FROM pg_depend d
+      LEFT JOIN pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.deptype <> 'i'
+      AND (k.oid IS NULL OR k.contype NOT IN ('p', 'n'))
+      AND obj_description(k.oid, 'pg_constraint') IS DISTINCT FROM %s)
+    || CASE WHEN c.relrowsecurity THEN ARRAY['row-level security'] END,
+  ARRAY(
+    SELECT DISTINCT r.ev_class::regclass::text FROM pg_depend d
+      JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND r.ev_type = '1'),
+  EXISTS (SELECT FROM pg_description WHERE objoid = c.oid AND description <> %s),
+  ARRAY(
+    SELECT ARRAY[attname::text, format_type(atttypid, atttypmod), attnotnull::text]
+    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
+FROM pg_class c WHERE c.oid = to_regclass(%s)
+"""
+_UNIQUE = """
+SELECT pg_get_constraintdef(oid), conname, obj_description(oid, 'pg_constraint') = %s
+FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'u'
+"""
+
+
+@dataclass(frozen=True)
+class ExistingTable:
+    """Something that already has a table's name."""
+
+    is_table: bool
+    may_replace: bool
+    is_own: bool
+    owner: str
+    grants: list[str]
+    attached: list[str]
+    """What others have built on it, such as views, indexes and policies."""
+    views: list[str]
+    is_annotated: bool
+    columns: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The first on the search path."""
+
+    session: Session
+
+    @cached_property
+    def name(self) -> str:
+        if not (name := self.session.value("SELECT current_schema()")):
+            message = "No schema on the target's search path exists for this user. Create one."
+            raise invalid("no-permission", message)
+        return str(name)
+
+    def qualified(self, table: str) -> str:
+        return f"{identifier(self.name)}.{identifier(table)}"
+
+    def has(self, table: str) -> bool:
+        return self.session.value("SELECT to_regclass(%s)", self.qualified(table)) is not None
+
+    def present(self, table: str) -> ExistingTable | None:
+        rows = self.session.rows(
+            _PRESENT, OWN_COMMENT, OWN_COMMENT, OWN_COMMENT, self.qualified(table)
+        )
+        return ExistingTable(*rows[0]) if rows else None
+
+    def unique_constraints(self, table: str) -> list[Row]:
+        """The SQL and the name of each, and whether it is this tool's."""
+        return self.session.rows(_UNIQUE, OWN_COMMENT, self.qualified(table))
+
+    def claim_unique(self, table: str, definitions: Container[str]) -> None:
+        for sql, name, _ in self.unique_constraints(table):
+            if sql in definitions:
+                constraint = f"{identifier(name)} ON {self.qualified(table)}"
+                self.session.rows(f"COMMENT ON CONSTRAINT {constraint} IS '{OWN_COMMENT}'")
+
+    def drop_abandoned(self, tables: Sequence[str], run: str) -> None:
+        """Drops the staging tables that other runs left for those tables."""
+        prefixes, own = tuple(map(staging_name, tables)), {staging_name(t, run) for t in tables}
+        rows = self.session.rows(
+            "SELECT tablename FROM pg_tables WHERE schemaname = %s AND starts_with(tablename, %s)",
+            self.name,
+            OWN_PREFIX,
+        )
+        self.drop([name for (name,) in rows if name.startswith(prefixes) and name not in own])
+
+    def drop(self, tables: Sequence[str]) -> None:
+        """All at once, so that foreign keys between them are no obstacle."""
+        if tables:
+            self.session.rows(f"DROP TABLE IF EXISTS {', '.join(map(self.qualified, tables))}")
+
+    def lock(self, purpose: str, waits: bool = True) -> bool:
+        """Held until the transaction ends, or its process does."""
+        key = hashlib.sha256(names.listing([self.name, purpose]).encode()).digest()[:8]
+        function = "pg_advisory_xact_lock" if waits else "pg_try_advisory_xact_lock"
+        taken = self.session.value(f"SELECT {function}(%s)", int.from_bytes(key, signed=True))
+        return taken is not False
+
+    def rename(self, staged: str, table: str) -> None:
+        """The table, and the indexes that are named after it."""
+        indexes = self.session.rows(
+            "SELECT indexname FROM pg_indexes WHERE schemaname = %s AND tablename = %s",
+            self.name,
+            staged,
+        )
+        self.session.rows(f"ALTER TABLE {self.qualified(staged)} RENAME TO {identifier(table)}")
+        self.session.rows(f"COMMENT ON TABLE {self.qualified(table)} IS '{OWN_COMMENT}'")
+        for (index,) in indexes:
+            name = index.replace(staged, table)
+            if len(name.encode()) <= LONGEST_NAME and not self.has(name):
+                self.session.rows(
+                    f"ALTER INDEX {self.qualified(index)} RENAME TO {identifier(name)}"
+                )
+
+
+def staging_name(table: str, run: str = "") -> str:
+    """Without a run, what the names from all runs start with."""
+    return f"{OWN_PREFIX}_{hashlib.sha256(table.encode()).hexdigest()[:12]}_{run[:12]}"

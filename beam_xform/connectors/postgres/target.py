@@ -1,0 +1,232 @@
+"""A schema of a PostgreSQL database as the target. Workers COPY into staging tables there."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import (
+    OutputTable,
+    Report,
+    Source,
+    SourceTable,
+    StagedTable,
+    Write,
+    WriteMode,
+)
+from beam_xform.connectors.changes.merging import superseded
+from beam_xform.connectors.postgres import columns, copy, merging, queries, replacing
+from beam_xform.connectors.postgres.database import Postgres
+from beam_xform.connectors.postgres.schema import LONGEST_NAME, Schema, staging_name
+from beam_xform.connectors.sql.definition import Definition
+from beam_xform.connectors.sql.source import DatabaseSource
+from beam_xform.connectors.sql.table import DatabaseTable
+from beam_xform.connectors.sql.target import RUNS, DatabaseTarget, overlap, with_rejects
+from beam_xform.errors import Finding, RunError, error
+from beam_xform.job import spec
+from beam_xform.model import names, types
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.change import Changes
+from beam_xform.model.chunk import Chunk
+
+_RUNS_COLUMNS = """
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id text NOT NULL UNIQUE,
+    finished_at timestamptz NOT NULL,
+    report json NOT NULL
+"""
+_MAY_MERGE = """
+SELECT has_database_privilege(current_database(), 'TEMPORARY')
+  AND coalesce(has_table_privilege(to_regclass(%s), 'DELETE'), true)
+"""
+# Two URLs can name one server, and a clone of a server has its identifier.
+_IDENTITY = "SELECT pg_postmaster_start_time(), current_database()"
+
+
+class PostgresTarget(DatabaseTarget[Postgres]):
+    engine = Postgres
+
+    def storable(self, values: pa.Array) -> pa.Array:
+        return copy.storable(values)
+
+    def sql_type(self, field: pa.Field) -> str:
+        return columns.sql_type(field.with_type(columns.stored_type(field.type)))
+
+    def loss(self, field: pa.Field) -> str | None:
+        given, stored = types.plain(field.type), columns.stored_type(field.type)
+        if types.is_list(stored):
+            given, stored = given.value_type, stored.value_type
+        if stored in (types.JSON, pa.string()) and given not in (stored, pa.null()):
+            return f"is written as {'JSON' if stored == types.JSON else 'text'}"
+        return "is cut to microseconds" if getattr(given, "unit", None) == "ns" else None
+
+    def name_flaw(self, name: str) -> str | None:
+        if not 0 < len(name.encode()) <= LONGEST_NAME:
+            return f"a name there has 1 to {LONGEST_NAME} bytes"
+        is_system = name in ("cmax", "cmin", "ctid", "tableoid", "xmax", "xmin", replacing.ATTEMPT)
+        return "it is reserved" if is_system else super().name_flaw(name)
+
+    def fit(self, table: OutputTable) -> Iterator[Finding]:
+        yield from super().fit(table)
+        for name in dict.fromkeys(chain(table.keys.primary, *table.keys.unique)):
+            if self.sql_type(table.schema.field(name)).removesuffix("[]") == "json":
+                message = (
+                    f"{names.quote(name)} is in a primary or unique key, and PostgreSQL cannot "
+                    'compare json. Give it "type": "string" under "columns", or leave it out.'
+                )
+                yield error("bad-key", message, name)
+
+    def assess(
+        self, tables: Sequence[OutputTable], source: Source, replace: bool
+    ) -> Iterator[Finding]:
+        with self._schema("inspect the target") as schema:
+            if problem := _unwritable(schema):
+                yield error("no-permission", problem)
+            elif _overlaps(schema, source, [table.name for table in tables]):
+                yield overlap(self.database.url)
+            else:
+                for table in tables:
+                    if found := replacing.obstacle(schema, table, replace):
+                        yield found.at(table.name)
+            merges = any(table.takes_changes for table in tables)
+            if merges and not schema.session.value(_MAY_MERGE, schema.qualified(RUNS)):
+                message = (
+                    f"To merge, this user needs TEMPORARY on the target, and DELETE on {RUNS}."
+                )
+                yield error("no-permission", message)
+
+    @contextmanager
+    def locked(self, run: str) -> Iterator[None]:
+        with self._schema("reserve the target") as held:
+            for name in self.table_names:
+                if not held.lock(f"table {name}", waits=False):
+                    raise RunError(f"Another run is writing {names.quote(name)}. Wait for it.")
+            try:
+                yield
+            except BaseException:
+                # The first failure is the one to report.
+                with suppress(Exception), self._schema("tidy up") as schema:
+                    schema.drop([staging_name(name, run) for name in self.table_names])
+                    schema.session.commit()
+                raise
+
+    def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
+        with self._schema("create staging tables") as schema:
+            schema.lock("begin")
+            if _report_of(schema, write.run):
+                return
+            schema.drop_abandoned([table.name for table in tables], write.run)
+            if write.mode is WriteMode.MERGE:
+                merging.begin(schema, self._changes_staging(write.run))
+            else:
+                for table in tables:
+                    replacing.begin(schema, write.run, table, self.column_definitions(table))
+            schema.session.commit()
+
+    def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
+        attempt = secrets.randbits(63)
+        with self._schema(f"load {table.name}") as schema:
+            if isinstance(chunk, Changes):
+                merging.stage(schema, self._changes_staging(write.run), attempt, chunk)
+            else:
+                table.check_required(chunk.batch)
+                lines = copy.lines(self.as_stored(table, chunk.batch), str(attempt))
+                replacing.stage(schema, staging_name(table.name, write.run), lines)
+            schema.session.commit()
+        return str(attempt)
+
+    def commit(self, write: Write, staged_tables: Sequence[StagedTable], report: Report) -> Report:
+        run, merges = write.run, write.mode is WriteMode.MERGE
+        with self._schema("apply the changes" if merges else "replace the tables") as schema:
+            schema.lock(f"changes {self._changes_staging()}" if merges else f"run {run}")
+            if done := _report_of(schema, run):
+                return done
+            if merges:
+                earlier = superseded(self._last(schema), write.follows)
+                merging.apply(schema, self._changes_staging(run), staged_tables)
+            else:
+                earlier = None
+                replacing.put_in_place(schema, run, staged_tables, report, write.overwrites)
+            _record(schema, with_rejects(report, staged_tables), earlier)
+            schema.session.commit()
+        return report
+
+    def report(self) -> Report | None:
+        with self._schema("read the last run's report") as schema:
+            return self._last(schema)
+
+    def written(self, table: OutputTable) -> SourceTable:
+        with self._schema("inspect the target") as schema:
+            stored = list(map(columns.stored, self.stored_schema(table)))
+            definition = Definition(schema.qualified(table.name), stored, Keys(table.keys.primary))
+            found = spec.Table(table=table.name, schema=schema.name)
+        return DatabaseTable(table.name, self.database, found, definition)
+
+    def _changes_staging(self, run: str = "") -> str:
+        """One staging table holds a pass's changes to all of the job's tables."""
+        return staging_name(min(self.table_names), run)
+
+    def _last(self, schema: Schema) -> Report | None:
+        return _last_report(schema, "report::jsonb -> 'tables' ?| %s", list(self.table_names))
+
+    @contextmanager
+    def _schema(self, doing: str) -> Iterator[Schema]:
+        with self.database.session(doing, writes=True) as session:
+            yield Schema(session)
+
+
+def _before_parameters(sql: str) -> str:
+    return sql.replace("%", "%%")
+
+
+def _record(schema: Schema, report: Report, earlier: str | None) -> None:
+    schema.lock("runs")
+    runs = schema.qualified(RUNS)
+    schema.session.rows(f"CREATE TABLE IF NOT EXISTS {runs} ({_RUNS_COLUMNS})")
+    schema.session.rows(
+        f"INSERT INTO {_before_parameters(runs)} (run_id, finished_at, report) VALUES (%s, %s, %s)",
+        *(report["runId"], report["finishedAt"], json.dumps(report)),
+    )
+    if earlier:
+        schema.session.rows(f"DELETE FROM {_before_parameters(runs)} WHERE run_id = %s", earlier)
+
+
+def _last_report(schema: Schema, condition: str, parameter: object) -> Report | None:
+    if not schema.has(RUNS):
+        return None
+    runs = _before_parameters(schema.qualified(RUNS))
+    sql = f"SELECT report FROM {runs} WHERE {condition} ORDER BY number DESC LIMIT 1"
+    report: Report | None = schema.session.value(sql, parameter)
+    return report
+
+
+def _report_of(schema: Schema, run: str) -> Report | None:
+    return _last_report(schema, "run_id = %s", run)
+
+
+def _unwritable(schema: Schema) -> str | None:
+    value, name = schema.session.value, names.quote(schema.name)
+    if value("SHOW transaction_read_only") == "on":
+        return "The target is read-only. Is it a standby?"
+    if not value("SELECT has_schema_privilege(%s, 'CREATE')", schema.name):
+        return f"This user may not create tables in the target. Grant CREATE on the schema {name}."
+    may = "SELECT has_table_privilege(t, 'SELECT') AND has_table_privilege(t, 'INSERT')"
+    if value(f"{may} FROM to_regclass(%s) AS t", schema.qualified(RUNS)) is False:
+        return f"This user may not _record a run. Grant SELECT and INSERT on {RUNS} in {name}."
+    return None
+
+
+def _overlaps(schema: Schema, source: Source, written: list[str]) -> bool:
+    if not (isinstance(source, DatabaseSource) and isinstance(source.database, Postgres)):
+        return False
+    with source.database.session("inspect the source") as session:
+        return session.rows(_IDENTITY) == schema.session.rows(_IDENTITY) and any(
+            found.schema_name == schema.name
+            or session.value(
+                queries.DRAWS_ON, source.database.qualified(found), schema.name, written
+            )
+            for found in source.discovered
+        )

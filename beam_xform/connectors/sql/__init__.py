@@ -1,0 +1,1 @@
+"""What the SQL databases share. Each engine's own folder has the rest."""

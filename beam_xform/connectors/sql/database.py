@@ -1,0 +1,145 @@
+"""What each engine provides, and a connection whose errors quote neither rows nor secrets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+
+from beam_xform.connectors.sql.definition import Definition
+from beam_xform.errors import JobError, RunError, invalid
+from beam_xform.job import spec
+from beam_xform.job.secrets import read_secret
+
+CHUNK_BYTES = 8 << 20
+"""About how much text a chunk is made from."""
+CONNECT_SECONDS = 10
+DENIED = "this user lacks the permission"
+"""How an explanation starts that blames the job's settings, and not the data."""
+Row = Sequence[Any]
+Cells = list[pa.Array]
+"""Some rows, column by column, as the database spells them."""
+Definitions = Callable[[spec.Table], Definition]
+
+
+@dataclass(frozen=True)
+class Session:
+    """One connection. What is not committed is rolled back when it ends."""
+
+    connection: Any
+
+    def rows(self, sql: str, *parameters: Any) -> list[Row]:
+        with closing(self.connection.cursor()) as cursor:
+            # Given parameters, even none, some drivers take the % in a name for a placeholder.
+            cursor.execute(sql, *[parameters] if parameters else [])
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        """The first cell, or None without a row."""
+        return next((row[0] for row in self.rows(sql, *parameters)), None)
+
+    def commit(self) -> None:
+        self.connection.commit()
+
+
+@dataclass(frozen=True)
+class Database(ABC):
+    url: str
+    password: str | None = None
+    """A reference, which each worker follows for itself."""
+
+    title: ClassVar[str]
+    has_snapshots: ClassVar[bool] = False
+    """Whether several connections can read as of one moment."""
+
+    @property
+    def name(self) -> str:
+        """On its server. Empty where the URL gives none."""
+        return unquote(urlsplit(self.url).path.removeprefix("/"))
+
+    @abstractmethod
+    def connect(self, writes: bool) -> Any:
+        """A DB-API connection, on which values are spelt as `decoding` expects."""
+
+    @abstractmethod
+    def explain(self, failure: Exception) -> str | None:
+        """An error of the driver's in plain words, made from its code and not from its text."""
+
+    @abstractmethod
+    def tables(self, session: Session) -> Iterable[tuple[spec.Table, bool]]:
+        """Each table or view, and whether it is a view."""
+
+    @abstractmethod
+    def catalogue(self, session: Session, tables: Sequence[spec.Table]) -> Definitions:
+        """Asks about all those tables at once, in a fixed number of queries."""
+
+    def restart(self, session: Session) -> None:
+        """Ends the session's transaction, failed or not, and so releases its locks."""
+        session.connection.rollback()
+
+    @abstractmethod
+    def size(self, session: Session, table: spec.Table) -> int:
+        """About how many rows it has."""
+
+    @abstractmethod
+    def sample(self, session: Session, select: str) -> Iterator[Cells]:
+        """The result of a small query."""
+
+    def stream(self, select: str, snapshot: str | None) -> Iterator[Cells]:
+        """The result of any query, in bounded memory and on a connection of its own."""
+        with self.session("read its rows") as session:
+            yield from self.sample(session, select)
+
+    def snapshot(self, relations: Sequence[str]) -> AbstractContextManager[str | None]:
+        """Holds a moment open for `stream`, and gives its name."""
+        return nullcontext()
+
+    def storage_ranges(self, session: Session, table: spec.Table) -> list[str] | None:
+        """Conditions that share out the rows of a snapshot by where they are stored."""
+        return None
+
+    @staticmethod
+    def identifier(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    @contextmanager
+    def session(self, doing: str, writes: bool = False) -> Iterator[Session]:
+        with self.explaining(doing), closing(self.connect(writes)) as connection:
+            yield Session(connection)
+
+    @contextmanager
+    def explaining(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as failure:
+            if not (reason := self.explain(failure)):
+                raise
+            message = f"{self.title} could not {doing}: {reason}."
+            is_denial = reason.startswith(DENIED)
+            raise invalid("no-permission", message) if is_denial else RunError(message) from None
+
+    def secret(self) -> bytes:
+        return read_secret(self.password, "missing-password") if self.password else b""
+
+    def unreachable(self, reason: str) -> JobError:
+        return invalid("no-connection", f"Cannot connect to {self.url}: {reason}.")
+
+
+def cells_of(rows: Iterable[Sequence[bytes | None]]) -> Iterator[Cells]:
+    """For the drivers that give rows one at a time."""
+
+    def columns() -> Cells:
+        return [pa.array(column, pa.binary()) for column in zip(*held, strict=True)]
+
+    held, size = [], 0
+    for row in rows:
+        held.append(row)
+        size += sum(map(len, filter(None, row))) + 8 * len(row)
+        if size >= CHUNK_BYTES:
+            yield columns()
+            held, size = [], 0
+    if held:
+        yield columns()

@@ -1,0 +1,104 @@
+"""A table as its database describes it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Self
+
+import pyarrow as pa
+
+from beam_xform.errors import Finding
+from beam_xform.model.catalogue import ForeignKey, Keys
+
+OWN_PREFIX = "_beam_xform"
+"""Of the tables that this tool keeps for itself in a target. A source passes them over."""
+OR_TEXT = (pa.string(),)
+
+
+@dataclass(frozen=True)
+class Column:
+    field: pa.Field
+    alternatives: tuple[pa.DataType, ...] = ()
+    """What else to read it as, best first, where it can hold values that its type cannot."""
+    expression: str = "{}"
+    """The SQL that fetches it, around its quoted name."""
+    is_padded: bool = False
+    is_number: bool = False
+    """Whether, if read as text, that text is a decimal number."""
+    drops_zeros: bool = False
+    """Whether such a number is spelt as pseudonyms need it: `1.10` as `1.1`."""
+    implies_utc: bool = False
+    """Whether its timestamps are in UTC without saying so."""
+
+    @property
+    def name(self) -> str:
+        return str(self.field.name)
+
+    def read_as(self, kind: pa.DataType) -> Self:
+        return replace(self, field=self.field.with_type(kind))
+
+
+@dataclass(frozen=True)
+class Definition:
+    relation: str
+    """How a FROM clause names it."""
+    columns: Sequence[Column]
+    keys: Keys
+    formulas: Sequence[Sequence[str]] = ()
+    """The name and the SQL of each generated column."""
+    findings: Sequence[Finding] = ()
+
+    def generated(self) -> dict[str, list[str]]:
+        """The columns that each formula names, itself or by way of another formula."""
+        inputs = {
+            name: [column.name for column in self.columns if _names(sql, column.name)]
+            for name, sql in self.formulas
+        }
+        for found in inputs.values():
+            for name in found:  # It grows meanwhile.
+                found += [each for each in inputs.get(name, ()) if each not in found]
+        return inputs
+
+
+def _names(sql: str, column: str) -> bool:
+    # A quote mark within a name may be doubled.
+    word = re.sub('["`]', r"\g<0>+", re.escape(column))
+    return bool(re.search(rf"(?<!\w){word}(?!\w)", sql, re.IGNORECASE))
+
+
+def decimal_column(name: str, nullable: bool, precision: int | None, scale: int) -> Column:
+    """Text, where no decimal type is known to hold every digit."""
+    kind = pa.string()
+    if precision:
+        # A scale may be negative, or exceed the precision, which few readers of Arrow allow.
+        precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
+        if precision <= 76:
+            kind = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+    alternatives = () if kind == pa.string() else OR_TEXT
+    return Column(pa.field(name, kind, nullable), alternatives, is_number=True)
+
+
+def by_table(rows: Iterable[Sequence[Any]]) -> defaultdict[Any, list[Sequence[Any]]]:
+    """Groups the result of a query about many tables by its first column, which is left out."""
+    groups: defaultdict[Any, list[Sequence[Any]]] = defaultdict(list)
+    for table, *cells in rows:
+        groups[table].append(cells)
+    return groups
+
+
+def keys_from(unique: Iterable[Sequence[Any]], foreign: Iterable[Sequence[Any]]) -> Keys:
+    """From a row for each column of each key, in order: (key, is it primary, column) and
+    (key, table referred to, column, column referred to). A key on an expression is left out."""
+    found = [
+        (is_primary, tuple(row[2] for row in rows))
+        for (_, is_primary), rows in groupby(unique, lambda row: row[:2])
+    ]
+    primary = next((columns for is_primary, columns in found if is_primary), ())
+    others = {columns: None for _, columns in found if columns != primary and None not in columns}
+    references = []
+    for (_, table), rows in groupby(foreign, lambda row: row[:2]):
+        columns, referenced = zip(*(row[2:] for row in rows), strict=True)
+        references.append(ForeignKey(columns, table, referenced))
+    return Keys(primary, tuple(others), tuple(references))

@@ -1,0 +1,149 @@
+"""A database's tables, and the type that each column is read as."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import ClassVar
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import Request, Source, SourceTable
+from beam_xform.connectors.sql.database import Database, Session
+from beam_xform.connectors.sql.decoding import decode
+from beam_xform.connectors.sql.definition import OWN_PREFIX, Column, Definition
+from beam_xform.connectors.sql.table import DatabaseTable, select
+from beam_xform.errors import Finding, invalid, warning
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.findings import Findings, Note
+from beam_xform.model.parsing import BadValue
+from beam_xform.model.types import type_name
+
+SAMPLE_ROWS = 1000
+
+
+class DatabaseSource(Source):
+    engine: ClassVar[type[Database]]
+
+    def __init__(self, settings: spec.Source) -> None:
+        super().__init__(settings)
+        self.database = self.engine(settings.url, settings.password)
+        self.discovered: list[spec.Table] = []
+
+    def tables(self, wanted: Sequence[spec.Table], note: Note) -> list[spec.Table]:
+        if any(entry.path for entry in wanted):
+            raise invalid("bad-value", '"path" applies to files only. Remove it from "tables".')
+        with self.database.session("list its tables") as session:
+            present = list(self.database.tables(session))
+        # A view shows rows that a table has, so only one that the job names is replicated.
+        words = {names.fold(entry.qualified_name) for entry in wanted}
+        found = [
+            table
+            for table, is_view in present
+            if not table.table.startswith(OWN_PREFIX)
+            and not (is_view and words.isdisjoint(map(names.fold, _spellings(table))))
+        ]
+        if not found:
+            raise invalid("no-source", f"{self.database.url} has no table that this user can see.")
+        return found
+
+    def discover(self, requests: Sequence[Request], findings: Findings) -> dict[str, SourceTable]:
+        database, catalogue = self.database, dict[str, SourceTable]()
+        self.discovered = [request.found for request in requests]
+        with database.session("read its catalogue") as session:
+            definition_of = database.catalogue(session, self.discovered)
+            for request in requests:
+                name, note = request.name, findings.about(request.name)
+                with findings.catching(name), database.explaining("read the table"):
+                    definition = self._probed(session, request, definition_of(request.found), note)
+                    catalogue[name] = DatabaseTable(name, database, request.found, definition)
+                database.restart(session)
+        return catalogue
+
+    def _probed(
+        self, session: Session, request: Request, definition: Definition, note: Note
+    ) -> Definition:
+        """Checks that the table can be read, and settles the types that depend on its values."""
+        database = self.database
+        if database.name and request.entry.database not in (None, database.name):
+            message = f'It is read from {database.url}, whatever its "database" says.'
+            note(warning("other-database", message))
+        for finding in definition.findings:
+            note(finding)
+        columns = {each.name: _as_asked(each, request) for each in definition.columns}
+        if not columns:
+            raise invalid("no-columns", "It has no columns. Leave it out until it has.")
+        selected = [
+            column
+            for column in columns.values()
+            if request.entry.takes_unlisted or request.declaration(column.name)
+        ]
+        # Trying is the one sure test of a permission.
+        session.rows(f"{select(database, definition, selected)} LIMIT 0")
+        if request.entry.takes_unlisted:
+            # MySQL's catalogue leaves out the columns that this user may not read.
+            session.rows(f"SELECT * FROM {definition.relation} LIMIT 0")
+        if doubtful := [column for column in selected if column.alternatives]:
+            query = f"{select(database, definition, doubtful)} LIMIT {SAMPLE_ROWS}"
+            for cells in database.sample(session, query):
+                for sample, column in zip(cells, doubtful, strict=True):
+                    columns[column.name] = _fitted(columns[column.name], sample)
+        for column in doubtful:
+            if (kind := columns[column.name].field.type) != column.field.type:
+                note(_retyped(column, kind))
+        return replace(definition, columns=list(columns.values()))
+
+    def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
+        database = self.database
+        if database.has_snapshots and launcher_waits:
+            return
+        with database.session("measure its tables") as session:
+            if len(tables) > 1 or any(len(t.key_ranges(session)) > 1 for t in _own(tables)):
+                why = " unless the launcher waits" if database.has_snapshots else ""
+                yield warning(
+                    "no-snapshot",
+                    f"The readers of {database.title} cannot share a snapshot{why}. A row that "
+                    "keeps its key is read once, but tables, and ranges of a large one, may be "
+                    "from different moments. Where that matters, read a copy that is at rest.",
+                )
+
+    @contextmanager
+    def snapshot(self, tables: Sequence[SourceTable]) -> Iterator[Sequence[SourceTable]]:
+        own = _own(tables)
+        with self.database.snapshot([table.definition.relation for table in own]) as snapshot:
+            yield [replace(table, snapshot=table.snapshot or snapshot) for table in own]
+
+
+def _own(tables: Sequence[SourceTable]) -> list[DatabaseTable]:
+    return [table for table in tables if isinstance(table, DatabaseTable)]
+
+
+def _spellings(table: spec.Table) -> list[str]:
+    return [table.table, table.qualified_name]
+
+
+def _as_asked(column: Column, request: Request) -> Column:
+    declared = request.declaration(column.name)
+    if declared and names.fold(declared.type or "") == "string" and column.alternatives:
+        return replace(column.read_as(pa.string()), alternatives=())
+    return column
+
+
+def _fitted(column: Column, sample: pa.Array) -> Column:
+    """The column as the first of its types, from the present one on, that holds the sample."""
+    kinds = [column.field.type, *column.alternatives]
+    for at, kind in enumerate(kinds):
+        candidate = replace(column.read_as(kind), alternatives=tuple(kinds[at + 1 :]))
+        with suppress(BadValue):
+            decode(sample, candidate)
+            return candidate
+    return column
+
+
+def _retyped(column: Column, kind: pa.DataType) -> Finding:
+    return warning(
+        "read-as-other-type",
+        f"{names.quote(column.name)} has values that {type_name(column.field.type)} cannot hold, "
+        f'so it is read as {type_name(kind)}. "type": "string" under "columns" settles on text.',
+        column.name,
+    )

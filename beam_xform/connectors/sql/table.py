@@ -1,0 +1,131 @@
+"""One table of a database, read in ranges."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import Piece, SourceTable, Usage
+from beam_xform.connectors.sql.database import Cells, Database, Session
+from beam_xform.connectors.sql.decoding import decode
+from beam_xform.connectors.sql.definition import Column, Definition
+from beam_xform.job import spec
+from beam_xform.model import names
+from beam_xform.model.catalogue import Keys
+from beam_xform.model.chunk import Chunk, Reject, Tally, too_many_rejects
+from beam_xform.model.parsing import BadValue
+
+PIECE_ROWS = 250_000
+_EVERY_ROW = "1 = 1"
+
+
+@dataclass
+class DatabaseTable(SourceTable):
+    name: str
+    database: Database
+    found: spec.Table
+    definition: Definition
+    snapshot: str | None = None
+    """The moment that every reader sees, while a launcher holds it open."""
+
+    def __post_init__(self) -> None:
+        self.schema = pa.schema(column.field for column in self.definition.columns)
+        self.keys: Keys = self.definition.keys
+        self.generated = self.definition.generated()
+
+    def used_for(self, usage: Usage) -> Self:
+        columns = [
+            replace(column, drops_zeros=usage.reads(column.name)) if column.is_number else column
+            for column in self.definition.columns
+        ]
+        return replace(self, definition=replace(self.definition, columns=columns))
+
+    def split(self, share: Piece) -> Iterator[Piece]:
+        with self.database.session(f"divide {names.quote(self.name)}") as session:
+            # Only in a snapshot does a row stay where it is stored.
+            stored = self.snapshot and self.database.storage_ranges(session, self.found)
+            conditions = stored or self.key_ranges(session)
+        for number, condition in enumerate(conditions):
+            yield Piece(self.name, (number,), condition)
+
+    def key_ranges(self, session: Session) -> list[str]:
+        """Evenly spaced, and not read from rows: a runner stores them, and keys can be secret."""
+        key = self.keys.primary[:1]
+        field = self.schema.field(*key) if key else None
+        if field is None or field.nullable or not pa.types.is_integer(field.type):
+            return [_EVERY_ROW]
+        column, count = self.database.identifier(*key), self.database.size(session, self.found)
+        if count <= PIECE_ROWS:
+            return [_EVERY_ROW]
+        low, high = (
+            session.value(f"SELECT {end}({column}) FROM {self.definition.relation}")
+            for end in ("min", "max")
+        )
+        if not (isinstance(low, int) and isinstance(high, int)):
+            return [_EVERY_ROW]
+        pieces = -(-count // PIECE_ROWS)
+        bounds = {low + (high - low + 1) * n // pieces for n in range(1, pieces)} - {low}
+        return ranges(column, list(map(str, sorted(bounds))))
+
+    def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
+        known = {column.name: column for column in self.definition.columns}
+        wanted = [known[name] for name in columns.names]
+        query = f"{select(self.database, self.definition, wanted)} WHERE {piece.extent}"
+        reading = _Decoder(f"Range {piece.order[0] + 1} of {self.name}", wanted, max_rejects)
+        for number, cells in enumerate(self.database.stream(query, self.snapshot)):
+            batch, tally = reading.decoded(cells)
+            yield Chunk(self.name, (*piece.order, number), batch, tally)
+
+
+def select(database: Database, definition: Definition, columns: Sequence[Column]) -> str:
+    fetched = (
+        column.expression.replace("{}", database.identifier(column.name)) for column in columns
+    )
+    return f"SELECT {', '.join(fetched) or 'NULL'} FROM {definition.relation}"
+
+
+def ranges(column: str, bounds: Sequence[str]) -> list[str]:
+    """Conditions of which every row meets exactly one."""
+    if not bounds:
+        return [_EVERY_ROW]
+    between = [f"{column} >= {low} AND {column} < {high}" for low, high in pairwise(bounds)]
+    return [f"{column} < {bounds[0]}", *between, f"{column} >= {bounds[-1]}"]
+
+
+@dataclass
+class _Decoder:
+    """Decodes a range, and finds by halving the rows that cannot be read."""
+
+    place: str
+    columns: Sequence[Column]
+    max_rejects: int
+    rows: int = 0
+    rejected: int = 0
+
+    def decoded(self, cells: Cells) -> tuple[pa.RecordBatch, Tally]:
+        rejects: list[Reject] = []
+        schema = pa.schema(column.field for column in self.columns)
+        parts = [pa.record_batch(part, schema=schema) for part in self._parts(cells, rejects)]
+        batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+        counts = Counter(read=len(cells[0]), rejected=len(rejects))
+        return batch, Tally(counts, rejects=tuple(rejects))
+
+    def _parts(self, cells: Cells, rejects: list[Reject]) -> Iterator[list[pa.Array]]:
+        count = len(cells[0])
+        try:
+            values = [decode(*pair) for pair in zip(cells, self.columns, strict=True)]
+        except BadValue as flaw:
+            if count > 1:
+                yield from self._parts([each[: count // 2] for each in cells], rejects)
+                yield from self._parts([each[count // 2 :] for each in cells], rejects)
+                return
+            rejects.append(Reject(self.place, self.rows + 1, flaw.column, flaw.reason))
+            self.rejected += 1
+            if self.rejected > self.max_rejects:
+                raise too_many_rejects(rejects[-1], self.max_rejects) from None
+            values = [pa.nulls(0, column.field.type) for column in self.columns]
+        self.rows += count
+        yield values

@@ -1,0 +1,1 @@
+"""Reading, staging, committing and verifying, as plain functions that a pipeline maps."""

@@ -1,0 +1,128 @@
+"""What is done to a table's changes before its directives, and after them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+import numpy as np
+import pyarrow as pa
+
+from beam_xform.connectors.base import ChangeLog, OutputTable
+from beam_xform.connectors.changes.net import key_numbers
+from beam_xform.connectors.changes.stops import START_AFRESH, missing_value
+from beam_xform.engine.reading import stepwise
+from beam_xform.errors import RunError
+from beam_xform.job import Job
+from beam_xform.model.change import Changes, FilterColumns, Flags, Op, Position, blanked
+from beam_xform.model.names import quote
+from beam_xform.plan import TablePlan
+from beam_xform.plan.chain import Dependencies
+from beam_xform.plan.changes import ignored_operations
+from beam_xform.plan.state import State
+
+
+@dataclass(frozen=True)
+class ChangeRules:
+    output: OutputTable
+    depends_on: Dependencies
+    filters: Mapping[int, FilterColumns]
+    ignored: Collection[Op]
+
+    @classmethod
+    def of(cls, table: TablePlan, job: Job) -> Self:
+        outside_key = frozenset(table.chain.source.names).difference(table.key)
+        filters = {
+            step.directive.index: FilterColumns(
+                step.depends_on,
+                outside_key,
+                {name for name, sources in step.columns.items() if sources & outside_key},
+            )
+            for step in table.chain.filters
+        }
+        return cls(table.output, table.chain.depends_on, filters, ignored_operations(job, table))
+
+    def numbered(self, changes: Changes, last: int) -> Changes:
+        """The changes as the directives take them, numbered on from `last`."""
+        is_old = changes.are(Op.BEFORE)
+        sequence = pa.array(last + 2 * np.cumsum(~is_old) + is_old, pa.int64())
+        rows = changes.tally.rows
+        counts = Counter({**rows, "read": changes.count + rows["rejected"] + rows["filtered"]})
+        tally = replace(changes.tally, rows=counts)
+        changes = replace(changes, tally=tally, sequence=sequence, filters=self.filters)
+        if self.ignored:
+            changes = changes.keeping(pa.array(~changes.are(*self.ignored)))
+        for column in {name for columns in self.filters.values() for name in columns.tested}:
+            if (changes.lacks(column) & changes.are(Op.INSERT, Op.UPDATE)).any():
+                raise self._left_out(column, "a filter")
+        return changes
+
+    def settled(self, changes: Changes) -> Changes:
+        """The changes as the target takes them. What directives made of a missing cell is void."""
+        is_insert, is_update = changes.are(Op.INSERT), changes.are(Op.UPDATE)
+        columns, missing = [], {}
+        for name, values in zip(self.output.schema.names, changes.batch.columns, strict=True):
+            lacking = self._lacking(changes, name)
+            columns.append(blanked(values, lacking))
+            if (lacking & is_insert).any():
+                raise missing_value(changes.table)
+            if (lacking & is_update).any():
+                missing[name] = pa.array(lacking & is_update)
+        rows = pa.record_batch(columns, schema=self.output.schema)
+        changes = replace(changes, batch=rows, missing=missing)
+        if not (self.output.keys.primary and (is_old := changes.are(Op.BEFORE)).any()):
+            return changes
+        keys = key_numbers(rows.select(self.output.keys.primary))
+        return changes.only(pa.array(~is_old | (keys != np.roll(keys, -1))))
+
+    def _lacking(self, changes: Changes, name: str) -> Flags:
+        """The rows in which that output column cannot be worked out from the log."""
+        sources = {column: changes.lacks(column) for column in sorted(self.depends_on[name])}
+        lacks_all = np.logical_and.reduce(list(sources.values()))
+        for column, lacking in sources.items():
+            if name in self.output.keys.primary and (lacking & ~changes.are(Op.TRUNCATE)).any():
+                raise self._keyless(column)
+            # The target's value may stay only if none of the columns behind it has changed.
+            if (lacking & ~lacks_all & changes.are(Op.UPDATE)).any():
+                raise self._left_out(column, quote(name))
+        return cast(Flags, np.logical_or.reduce(list(sources.values())))
+
+    def _left_out(self, column: str, user: str) -> RunError:
+        return RunError(
+            f"An update to {self.output.name} leaves out {quote(column)}, which {user} needs. "
+            "Have the source log whole rows (in PostgreSQL, with REPLICA IDENTITY FULL). "
+            f"{START_AFRESH}"
+        )
+
+    def _keyless(self, column: str) -> RunError:
+        return RunError(
+            f"A change to {self.output.name} does not say which row it is for, as it lacks "
+            f'{quote(column)}. Have the source log that column, or correct "primaryKey". '
+            f"{START_AFRESH}"
+        )
+
+
+@dataclass(frozen=True)
+class LogReader:
+    """Reads one pass. There is only one reader, since a log has one order."""
+
+    log: ChangeLog
+    rules: Mapping[str, ChangeRules]
+    state: State
+    until: Position
+    as_of: float
+    """When the log reached `until`."""
+
+    def read(self) -> Iterator[Changes | State]:
+        """The changes, and last the state to store with them."""
+        return stepwise("read the log of changes", self._items())
+
+    def _items(self) -> Iterator[Changes | State]:
+        sequence = dict(self.state.sequence)
+        for number, item in enumerate(self.log.read(self.state.position, self.until)):
+            if isinstance(item, Changes):
+                last = sequence.get(item.table, 0)
+                sequence[item.table] = last + 2 * item.count
+                yield replace(self.rules[item.table].numbered(item, last), order=(number,))
+            else:
+                yield replace(self.state, position=item, as_of=self.as_of, sequence=sequence)

@@ -1,0 +1,65 @@
+"""The work of one run: read, apply the directives, stage, commit."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from beam_xform.connectors.base import OutputTable, Report, Write
+from beam_xform.engine.changes import LogReader
+from beam_xform.engine.reading import TableReader
+from beam_xform.engine.report import Reporter
+from beam_xform.engine.writing import Writer
+from beam_xform.errors import RunError, guard
+from beam_xform.plan import Plan
+from beam_xform.plan.state import State
+
+
+@dataclass(frozen=True)
+class Replication:
+    plan: Plan
+    reader: TableReader | LogReader
+    writer: Writer
+    state: State | None = None
+    """To be stored with a snapshot that changes will follow. A `LogReader` gives its own."""
+
+    @classmethod
+    def of_snapshot(cls, plan: Plan, write: Write, state: State | None = None) -> Self:
+        writer = Writer(plan.checked_target(), write, _outputs(plan))
+        return cls(plan, TableReader.of(plan), writer, state)
+
+    @classmethod
+    def of_changes(cls, plan: Plan, write: Write, reader: LogReader) -> Self:
+        return cls(plan, reader, Writer(plan.checked_target(), write, _outputs(plan), reader.rules))
+
+    @property
+    def reporter(self) -> Reporter:
+        return Reporter.of(self.plan, self.writer.write.run)
+
+
+Execute = Callable[[Replication], None]
+"""Carries the work out on some runner, and returns when it has ended."""
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex
+
+
+def committed(work: Replication, execute: Execute) -> Report:
+    """A pipeline hands nothing back to its launcher, so the report is read from the target."""
+    execute(work)
+    report = work.writer.target.report()
+    if not report or report["runId"] != work.writer.write.run:
+        raise RunError("The pipeline ended without committing. See the runner's log.")
+    return report
+
+
+def take_snapshot(plan: Plan, execute: Execute, replace: bool = False) -> Report:
+    """Holds the target's lock and the source's snapshot for as long as the work takes."""
+    target, write = plan.checked_target(), Write(new_run_id(), overwrites=replace)
+    with guard("write to the target"), target.locked(write.run), plan.snapshot() as held:
+        return committed(Replication.of_snapshot(held, write), execute)
+
+
+def _outputs(plan: Plan) -> dict[str, OutputTable]:
+    return {table.name: table.output for table in plan.tables}

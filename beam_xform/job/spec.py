@@ -1,0 +1,252 @@
+"""The keys of a job file. Their docstrings become the descriptions in the JSON Schema."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic.alias_generators import to_camel
+
+from beam_xform import systems
+from beam_xform.errors import Finding
+from beam_xform.job import cdap, document
+from beam_xform.job.fields import (
+    Count,
+    Delimiter,
+    Encoding,
+    Location,
+    Name,
+    RelativePath,
+    Secret,
+    Surroundings,
+    rows_or_location,
+    short_for,
+)
+
+FileFormat = Literal["csv", "tsv", "jsonl", "parquet", "avro"]
+EventFormat = Literal["debezium", "datastream"]
+Operation = Literal["INSERT", "UPDATE", "DELETE", "TRUNCATE"]
+Algorithm = Literal["hmac-sha256", "sha1", "sha256", "sha512"]
+LookupRows = list[dict[str, Any]]
+ALL = "*"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class _Endpoint(Section):
+    """A source or target. Its URL decides which of its other keys mean anything."""
+
+    @field_validator("*")
+    @classmethod
+    def _suits_url(cls, value: Any, info: ValidationInfo) -> Any:
+        key = str(info.field_name)
+        default, taking = cls.model_fields[key].default, systems.taking(key)
+        if "url" not in info.data or value == default or systems.at(info.data["url"]) in taking:
+            return value
+        if info.context and cls.__name__.lower() in info.context.redirected:
+            return default  # The key was meant for the URL in the file.
+        titles = " and ".join(system.title for system in taking)
+        raise ValueError(f"applies to {titles} only. Remove it")
+
+
+class Source(_Endpoint):
+    url: Location
+    """A file, a glob, a folder in which each data file and each subfolder is a table, or
+    sqlite:///file, postgresql://user@host/db or mysql://user@host/db."""
+    format: Literal[FileFormat, EventFormat] | None = None
+    """By default, each file's extension decides. debezium and datastream are change events."""
+    delimiter: Delimiter | None = None
+    """CSV: by default, whichever of comma, semicolon, tab and pipe fits."""
+    encoding: Encoding = "utf-8"
+    """CSV and JSON Lines: how the text is encoded."""
+    skip_rows: Count = 0
+    """CSV: the number of lines above the header."""
+    null_values: tuple[str, ...] = ()
+    """CSV: spellings of NULL besides the empty cell."""
+    header: bool | None = None
+    """CSV: false takes the names from `columns`; true trusts a header that looks like data."""
+    quotes: bool | None = None
+    """CSV: false reads a quote as any other character; true trusts quotes in a TSV file."""
+    password: Secret | None = None
+    """Databases: env:NAME, file:PATH or gcp-secret:projects/…"""
+
+
+class Target(_Endpoint):
+    url: Location
+    """A folder, one file for a job with one table, or sqlite:///file, postgresql://user@host/db
+    or bigquery://project/dataset."""
+    format: FileFormat | None = None
+    """By default, the source's, and Parquet for a database."""
+    delimiter: Delimiter | None = None
+    """CSV: a comma by default."""
+    escape_formulas: bool = False
+    """CSV: put ' before text that a spreadsheet would run as a formula."""
+    password: Secret | None = None
+    """Databases: env:NAME, file:PATH or gcp-secret:projects/…"""
+    staging_url: Location | None = None
+    """BigQuery: a folder in which rows wait to be loaded. Remote workers need one on gs://."""
+    soft_deletes: bool = False
+    """BigQuery, in changes mode: keep a deleted row, with _is_deleted set."""
+
+
+class Column(Section):
+    name: Name
+    """The column's name in the source, or * for all that are not listed."""
+    type: str | None = None
+    """For text formats, what to read it as: string, int, long, double, decimal(p,s), boolean,
+    date, timestamp, or json in JSON Lines. For typed sources only a label, except that string
+    reads a database's column as text."""
+    format: str | None = None
+    """How a date or timestamp is spelt, as for strptime."""
+    suppress_warning: Any = None
+    """Accepted from CDAP; does nothing."""
+
+
+class Table(Section):
+    table: Name
+    schema_name: str | None = Field(default=None, alias="schema")
+    database: str | None = None
+    path: RelativePath | None = None
+    """A file, folder or glob under source.url that holds the table."""
+    columns: tuple[Annotated[Column, short_for("name", Column | str)], ...] = ()
+    """The columns to replicate; all by default."""
+    primary_key: tuple[Name, ...] | None = None
+    """The source columns that identify a row, in place of the source's own key; [] for none."""
+    dml_blacklist: tuple[Operation, ...] = ()
+    """In changes mode: the kinds of change to this table that are not applied."""
+    ddl_blacklist: Any = None
+    """Accepted from CDAP; does nothing."""
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.schema_name}.{self.table}" if self.schema_name else self.table
+
+    @property
+    def listed(self) -> list[str]:
+        return [column.name for column in self.columns if column.name != ALL]
+
+    @property
+    def takes_unlisted(self) -> bool:
+        return not self.columns or any(column.name == ALL for column in self.columns)
+
+
+class Lookup(Section):
+    rows: Annotated[LookupRows | str, BeforeValidator(rows_or_location)]
+    """An array of objects, or the path of a JSON-array, CSV or Parquet file."""
+    ignore_case: bool = False
+    max_misses: Count | None = None
+    """Fail the run, before the commit, when more values than this find no row."""
+
+
+class Anonymization(Section):
+    algorithm: Algorithm = "hmac-sha256"
+    key: Secret | None = "env:BEAM_XFORM_KEY"
+    """env:NAME, file:PATH or gcp-secret:projects/…; null hashes without a key."""
+
+
+class ColumnTransformation(Section):
+    directive: str
+    column_name: str | None = None
+    """The source column that the entry belongs to; checked against the directive."""
+
+
+class TableTransformation(Section):
+    table_name: Name
+    """`table` or `schema.table`."""
+    column_transformations: tuple[
+        Annotated[ColumnTransformation, short_for("directive", ColumnTransformation | str)], ...
+    ]
+    """Directives, applied in this order."""
+
+
+TableEntry = Annotated[Table, short_for("table", Table | str)]
+LookupEntry = Annotated[Lookup, short_for("rows", Lookup | LookupRows | str)]
+_ALL_TABLES = BeforeValidator(
+    lambda value: [ALL] if value in (ALL, []) else value,
+    json_schema_input_type=tuple[TableEntry, ...] | Literal["*"] | None,
+)
+
+
+class Job(Section):
+    """A replication job: where tables come from, what is done to them and where they go."""
+
+    source: Source
+    target: Target
+    tables: Annotated[tuple[TableEntry, ...] | None, _ALL_TABLES] = None
+    """What to replicate, or * for all. By default, the tables that have transformations."""
+    lookups: dict[str, LookupEntry] = {}
+    anonymization: Anonymization = Field(default_factory=Anonymization)
+    table_transformations: tuple[TableTransformation, ...] = ()
+    max_rejects: Count = 0
+    """How many unreadable rows a whole run may set aside."""
+    allow_unmasked: tuple[str, ...] = ()
+    """Source columns, as table.column, that are knowingly replicated in clear."""
+    mode: Literal["snapshot", "changes"] = "snapshot"
+    """With changes, the first run takes a snapshot, and later ones apply what has changed."""
+    dml_blacklist: tuple[Operation, ...] = ()
+    """In changes mode: the kinds of change that are not applied, to any table."""
+    name: str | None = None
+    description: str | None = None
+    json_schema: str | None = Field(default=None, alias="$schema")
+    ddl_blacklist: Any = None
+    """Accepted from CDAP; does nothing."""
+    _remarks: tuple[Finding, ...] = ()
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        params: Mapping[str, str] | None = None,
+        source: str | None = None,
+        target: str | None = None,
+        source_format: str | None = None,
+        target_format: str | None = None,
+        key: str | None = None,
+    ) -> Self:
+        """Read a job file. The keywords are the command line's `--param` and overrides."""
+        overrides = document.Overrides(source, target, source_format, target_format, key)
+        here = Surroundings(params=params or {})
+        path = Surroundings().locate(os.fspath(path))
+        content, remarks = _read(path, overrides, here)
+        surroundings = Surroundings(os.path.dirname(path), here.params, overrides.redirected)
+        job = document.parse(cls, content, surroundings)
+        job._remarks = tuple(remarks)
+        return job
+
+
+def _read(
+    path: str, overrides: document.Overrides, here: Surroundings
+) -> tuple[Any, list[Finding]]:
+    """The job as JSON, and warnings about its file, which may be a CDAP export."""
+    content = document.read(path, "job file")
+    if not cdap.is_export(content):
+        return overrides.applied_to(content, here), []
+    result = cdap.translate(content, cdap.Call(path, here, overrides))
+    return result.call.overrides.applied_to(result.job, here), result.remarks
+
+
+def remarks(job: Job) -> tuple[Finding, ...]:
+    """Warnings about the file that the job was read from."""
+    return job._remarks
+
+
+def digest(job: Job) -> str:
+    """Differs between jobs that mean different things.
+
+    Reports store it. It follows the names and the order of the fields above, so neither may change,
+    and a new key needs a default that means what jobs meant without it.
+    """
+    labels = {"name", "description", "json_schema"}
+    meaning = job.model_dump_json(by_alias=True, exclude_defaults=True, exclude=labels)
+    return hashlib.sha256(meaning.encode()).hexdigest()

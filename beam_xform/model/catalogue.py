@@ -1,0 +1,35 @@
+"""What is known of a table without reading its rows: its columns and its constraints."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    table: str
+    """The qualified name of the table that it refers to."""
+    referenced: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A table's primary key, unique constraints and foreign keys."""
+
+    primary: tuple[str, ...] = ()
+    unique: tuple[tuple[str, ...], ...] = ()
+    foreign: tuple[ForeignKey, ...] = ()
+
+
+class CatalogueTable:
+    name: str
+    """What the job calls it, and so its name in the target."""
+    schema: pa.Schema
+    """Every column, selected or not."""
+    keys = Keys()
+    generated: Mapping[str, Sequence[str]] = {}
+    """The columns that the source computes, each with those that it is computed from."""
+    names_are_certain = True
+    """False where the column names might be a row of data, which must not be shown."""

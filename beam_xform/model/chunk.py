@@ -1,0 +1,119 @@
+"""The element that flows through the pipeline: some rows of a table, and their counts so far."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+import pyarrow as pa
+
+from beam_xform.errors import RunError
+from beam_xform.model.names import quote
+
+Key = TypeVar("Key")
+Order = tuple[int, ...]
+"""Where a chunk stands in its table. Sorting by it restores the source's order."""
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A row that could not be read, known by its place and never by its content."""
+
+    file: str
+    line: int
+    column: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        column = f", column {quote(self.column)}" if self.column else ""
+        return f"{self.file}, line {self.line}{column}: {self.reason}"
+
+
+def too_many_rejects(example: Reject, limit: int) -> RunError:
+    if not limit:
+        return RunError(f'{example}. Mend the row, or let "maxRejects" set such rows aside.')
+    return RunError(f'More rows than the {limit} of "maxRejects" cannot be read. One is {example}.')
+
+
+def added(counters: Iterable[Counter[Key]]) -> Counter[Key]:
+    total: Counter[Key] = Counter()
+    for counter in counters:
+        total.update(counter)
+    return total
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: Counter[str] = field(default_factory=Counter)
+    """read, written, filtered, rejected and blank."""
+    entries: Counter[tuple[int, str]] = field(default_factory=Counter)
+    """What each directive counted, by its index and the counter's name."""
+    rejects: tuple[Reject, ...] = ()
+    left_behind: frozenset[str] = frozenset()
+    """Columns that were met only while reading."""
+
+    @classmethod
+    def total(cls, tallies: Iterable[Self]) -> Self:
+        tallies = list(tallies)
+        return cls(
+            added(tally.rows for tally in tallies),
+            added(tally.entries for tally in tallies),
+            tuple(reject for tally in tallies for reject in tally.rejects),
+            frozenset(name for tally in tallies for name in tally.left_behind),
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Chunk:
+    table: str
+    order: Order
+    batch: pa.RecordBatch
+    tally: Tally = field(default_factory=Tally)
+    source_values: Mapping[int, Sequence[pa.Array]] = field(default_factory=dict)
+    """By a directive's index: what it needs of the rows as the source delivered them. They are
+    set aside before the first directive runs, and each directive takes its own."""
+    row_numbers: pa.Array | None = None
+    """Each row's place before any filter, for a caller that pairs results with its own rows."""
+
+    def __repr__(self) -> str:
+        # Runners print elements in their logs, so this must show no value.
+        return f"Chunk({self.table!r}, {self.order}, {self.batch.num_rows} rows)"
+
+    @property
+    def count(self) -> int:
+        """How many rows the report counts it as."""
+        return int(self.batch.num_rows)
+
+    def with_batch(self, batch: pa.RecordBatch) -> Self:
+        return replace(self, batch=batch)
+
+    def counting(self, index: int, counts: Mapping[str, int]) -> Self:
+        """Adds to the counters of the directive with that index."""
+        if not counts:
+            return self
+        entries = Counter({(index, name): count for name, count in counts.items()})
+        return replace(self, tally=Tally.total([self.tally, Tally(entries=entries)]))
+
+    def filtered(self, index: int, passes: pa.BooleanArray) -> Self:
+        """The rows that are left by the filter with that index."""
+        return self.keeping(passes)
+
+    def keeping(self, rows: pa.BooleanArray) -> Self:
+        """Only those rows, with the others counted as filtered."""
+        return self._reduced_to(self.only(rows))
+
+    def only(self, rows: pa.BooleanArray) -> Self:
+        """Only those rows, with the counts left as they are."""
+        return replace(
+            self,
+            batch=self.batch.filter(rows),
+            source_values={
+                index: [values.filter(rows) for values in columns]
+                for index, columns in self.source_values.items()
+            },
+            row_numbers=None if self.row_numbers is None else self.row_numbers.filter(rows),
+        )
+
+    def _reduced_to(self, kept: Self) -> Self:
+        filtered = Tally(Counter(filtered=self.count - kept.count))
+        return replace(kept, tally=Tally.total([self.tally, filtered]))

@@ -1,0 +1,136 @@
+"""Text read as the type that the job declares for it."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_xform.errors import invalid
+from beam_xform.model import arrays, names, types
+
+_TYPES = {
+    "string": pa.string(),
+    "int": pa.int32(),
+    "long": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "json": types.JSON,
+}
+_ZONED = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)\s*$")
+_DOUBLE_DIGITS = 17
+
+
+class BadValue(Exception):
+    """Some row cannot be read. The reason quotes no value."""
+
+    def __init__(self, reason: str, column: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.column = reason, column
+
+
+def declared_type(word: str, spelling: str | None, examples: Iterable[str] = ()) -> pa.DataType:
+    """The type that `columns[].type` names. Examples show whether a timestamp has a zone."""
+    name = names.fold(word)
+    if (digits := re.fullmatch(r"decimal\( *(\d{1,2}) *, *(\d{1,2}) *\)", name)) and (
+        max(1, scale := int(digits[2])) <= (precision := int(digits[1])) <= 76
+    ):
+        return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+    if name not in _TYPES:
+        known = ", ".join([*_TYPES, "decimal(p,s)"])
+        raise invalid("unknown-type", f"{names.quote(word)} is not a type. Use one of {known}.")
+    if spelling and name not in ("date", "timestamp"):
+        raise invalid("unknown-type", '"format" needs the type "date" or "timestamp".')
+    if spelling:
+        _check_spelling(spelling)
+    if name == "timestamp" and (
+        "%z" in spelling if spelling else any(map(_ZONED.search, examples))
+    ):
+        return pa.timestamp("us", "UTC")
+    return _TYPES[name]
+
+
+def _check_spelling(spelling: str) -> None:
+    codes = set(re.findall("%(.)", spelling))
+    is_sound = bool(codes & set("Yy")) and ("M" not in codes or bool(codes & set("HI")))
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(spelling), spelling)
+    except (ValueError, re.error):
+        is_sound = False
+    if not is_sound:
+        raise invalid(
+            "bad-format",
+            f"{names.quote(spelling)} is not a format for a date. Use each of strptime's codes at "
+            "most once: %Y for the year, %m the month, %d the day and %H:%M:%S the time.",
+        )
+
+
+def parse(text: pa.StringArray, field: pa.Field, spelling: str | None = None) -> pa.Array:
+    kind = field.type
+    if kind == pa.string():
+        return text
+    if kind == types.JSON:
+        return _checked_json(text, field)
+    text = pc.ascii_trim_whitespace(text)
+    if (empty := pc.equal(text, "")).true_count:
+        text = pc.if_else(empty, None, text)
+    try:
+        if spelling:
+            return arrays.per_distinct(text, lambda distinct: _moments(distinct, kind, spelling))
+        if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
+            raise ValueError("Arrow would read this as hexadecimal")
+        values = text.cast(kind)
+        if kind == pa.float64():
+            _check_precision(text, values)
+        return values
+    except ValueError:
+        raise BadValue(_expected(kind, spelling), field.name) from None
+
+
+def _expected(kind: pa.DataType, spelling: str | None) -> str:
+    expected = f"the value cannot be read as {types.type_name(kind)}"
+    if spelling:
+        return f"{expected} in the format {spelling}"
+    if pa.types.is_temporal(kind):
+        return f'{expected} in ISO 8601; "format" sets another spelling'
+    return f'{expected}; "type": "string" keeps it as it is'
+
+
+def _checked_json(text: pa.StringArray, field: pa.Field) -> pa.Array:
+    try:
+        for value in text.drop_null().to_pylist():
+            msgspec.json.decode(value, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        raise BadValue(_expected(field.type, None), field.name) from None
+    return text.cast(types.JSON)
+
+
+def _moments(text: pa.StringArray, kind: pa.DataType, spelling: str) -> pa.Array:
+    # Arrow's own strptime turns 30 February into 1 March.
+    def moment(value: str) -> datetime:
+        parsed = datetime.strptime(value, spelling)
+        if value.isdigit() and len(value) < len(parsed.replace(year=2000).strftime(spelling)):
+            raise ValueError("2024111 could be in January or in November")
+        return parsed
+
+    return pa.array([moment(value) for value in text.to_pylist()], kind)
+
+
+def _check_precision(text: pa.StringArray, doubles: pa.DoubleArray) -> None:
+    """Refuse what a double would round: more range or more digits than it has."""
+    extreme = text.filter(pc.or_(pc.is_inf(doubles), pc.equal(doubles, 0)))
+    if pc.match_substring_regex(extreme, r"^[^eE]*[1-9]").true_count:
+        raise ValueError("too large or too small")
+    long = pc.greater(pc.binary_length(text), 15)
+    text, magnitudes = text.filter(long), pc.abs(doubles.filter(long))
+    whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "+-"))
+    digits = pc.ascii_trim(pc.replace_substring_regex(text, r"[eE].*|\D", ""), "0")
+    if (
+        pc.and_(whole, pc.greater_equal(magnitudes, 2.0**53)).true_count
+        or pc.greater(pc.binary_length(digits), _DOUBLE_DIGITS).true_count
+    ):
+        raise ValueError("too many digits")

@@ -1,0 +1,165 @@
+"""Columns and the fields inside them, named by paths such as `contacts[].email`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_xform.errors import invalid
+from beam_xform.model import arrays, names, types
+
+ITEMS = None
+"""The step from a list to its items."""
+
+Change = Callable[[pa.Field, pa.Array], tuple[pa.Field, pa.Array] | None]
+"""What becomes of a field and its values; None removes it."""
+
+
+@dataclass(frozen=True)
+class Path:
+    steps: tuple[str | None, ...] = ()
+
+    def __truediv__(self, step: str | None) -> "Path":
+        return Path((*self.steps, step))
+
+    def __str__(self) -> str:
+        return "".join("[]" if step is ITEMS else f".{step}" for step in self.steps)[1:]
+
+    @property
+    def column(self) -> str:
+        return str(self.steps[0])
+
+    @property
+    def parent(self) -> "Path":
+        return Path(self.steps[:-1])
+
+    def holds(self, other: "Path") -> bool:
+        """Whether the other is this field or lies inside it."""
+        return other.steps[: len(self.steps)] == self.steps
+
+
+def find(word: str, schema: pa.Schema) -> Path:
+    """The field that the word means. A field really named `a.b` wins over the path."""
+    found = _find(word, pa.struct(schema), Path())
+    if found is None:
+        known = [str(path) for path, _ in walk(schema)]
+        hint = _dead_end(word, schema) or names.suggestion(word, known) or "Check its spelling."
+        raise invalid("unknown-column", f"There is no column {names.quote(word)}. {hint}")
+    return found
+
+
+def _dead_end(word: str, schema: pa.Schema) -> str:
+    for path, field in walk(schema):
+        if names.leads_into(word, str(path)) and not _members(field.type):
+            return (
+                f"{names.quote(str(path))} is read as {types.type_name(field.type)}, which a path "
+                "cannot enter: that takes a record in every row. Drop or nullify it whole."
+            )
+    return ""
+
+
+def _find(word: str, record: pa.DataType, path: Path) -> Path | None:
+    if not pa.types.is_struct(record):
+        return None
+    if names.matches(word, record.names):
+        return path / names.resolve(word, record.names, "column")
+    for separator in reversed(list(re.finditer(r"(?:\[\])+(?:\.|$)|\.", word))):
+        head, rest = word[: separator.start()], word[separator.end() :]
+        if not names.matches(head, record.names):
+            continue
+        name = names.resolve(head, record.names, "column")
+        kind, inner = record.field(name).type, path / name
+        levels = separator[0].count("[]")
+        while levels and types.is_list(kind):
+            kind, inner, levels = kind.value_type, inner / ITEMS, levels - 1
+        found = _find(rest, kind, inner) if separator[0].endswith(".") else inner
+        if found and not levels:
+            return found
+    return None
+
+
+def _members(kind: pa.DataType) -> list[tuple[str | None, pa.Field]]:
+    if types.is_list(kind):
+        return [(ITEMS, kind.value_field)]
+    return [(field.name, field) for field in kind] if pa.types.is_struct(kind) else []
+
+
+def walk(schema: pa.Schema) -> Iterator[tuple[Path, pa.Field]]:
+    """Every field that a path can name, parents first."""
+
+    def below(kind: pa.DataType, path: Path) -> Iterator[tuple[Path, pa.Field]]:
+        for step, field in _members(kind):
+            yield path / step, field
+            yield from below(field.type, path / step)
+
+    return below(pa.struct(schema), Path())
+
+
+def field_at(schema: pa.Schema, path: Path) -> pa.Field:
+    field = schema.field(path.column)
+    for step in path.steps[1:]:
+        field = dict(_members(field.type))[step]
+    return field
+
+
+def siblings(schema: pa.Schema, path: Path) -> list[str]:
+    record = field_at(schema, path.parent).type if path.parent.steps else schema
+    return [name for name in record.names if name != path.steps[-1]]
+
+
+def values_at(batch: pa.RecordBatch, path: Path) -> pa.Array:
+    """The field's values: one for each row, unless the path goes through a list."""
+    values = batch.column(path.column)
+    for step in path.steps[1:]:
+        if step is ITEMS:
+            values = arrays.items(values)
+        else:
+            values = values.flatten()[values.type.get_field_index(step)]
+    return arrays.plain(values)
+
+
+def rows_at(batch: pa.RecordBatch, path: Path) -> pa.Array:
+    """For each of `values_at`, the number of the row that it is in."""
+    rows = np.arange(batch.num_rows)
+    for depth, step in enumerate(path.steps):
+        if step is ITEMS:
+            lists = values_at(batch, Path(path.steps[:depth]))
+            rows = np.repeat(rows, pc.list_value_length(lists).fill_null(0).to_numpy())
+    return pa.array(rows)
+
+
+def edit(batch: pa.RecordBatch, path: Path, change: Change) -> pa.RecordBatch:
+    index = batch.schema.get_field_index(path.column)
+    edited = _edit(batch.field(index), batch.column(index), path.steps[1:], change)
+    return batch.set_column(index, *edited) if edited else batch.remove_column(index)
+
+
+def retyped(schema: pa.Schema, path: Path, kind: pa.DataType) -> pa.Schema:
+    def change(field: pa.Field, values: pa.Array) -> tuple[pa.Field, pa.Array]:
+        return field.with_type(kind), pa.nulls(0, kind)
+
+    return edit(arrays.empty_batch(schema), path, change).schema
+
+
+def _edit(
+    field: pa.Field, values: pa.Array, steps: Sequence[str | None], change: Change
+) -> tuple[pa.Field, pa.Array] | None:
+    if not steps:
+        return change(field, values)
+    if steps[0] is ITEMS:
+        item = _edit(field.type.value_field, arrays.items(values), steps[1:], change)
+        assert item, "a list cannot lose its items"
+        values = arrays.with_items(values, item[1], item[0])
+    else:
+        index = field.type.get_field_index(steps[0])
+        members = [(member, values.field(at)) for at, member in enumerate(field.type)]
+        # Under a NULL record the member is NULL too, so kernels neither see nor count it.
+        member = members[index][0].with_nullable(field.nullable or members[index][0].nullable)
+        edited = _edit(member, values.flatten()[index], steps[1:], change)
+        members[index : index + 1] = [edited] if edited else []
+        fields, columns = zip(*members, strict=True)
+        values = pa.StructArray.from_arrays(columns, fields=fields, mask=values.is_null())
+    return field.with_type(values.type), values

@@ -1,0 +1,66 @@
+"""All the tables of a job's source, selected or not, each of which can be planned on its own."""
+
+from collections import Counter
+
+from beam_xform import connectors
+from beam_xform.job import Job, spec
+from beam_xform.job.editing import Place
+from beam_xform.model import names
+from beam_xform.model.findings import Findings
+from beam_xform.plan.exposure import with_allowances
+from beam_xform.plan.plan import Plan
+from beam_xform.plan.planner import Planner
+from beam_xform.plan.selection import Choice, choose_tables, wanted_tables
+
+
+class Browser:
+    """Tables go by their qualified names in the source."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.source = connectors.open_source(job.source)
+        chosen = choose_tables(job, self.source, Findings())
+        self.chosen = {choice.found.qualified_name: choice for choice in chosen}
+        present = self.source.tables(wanted_tables(job), lambda finding: None)
+        self.found = {table.qualified_name: table for table in present}
+        self._namesakes = Counter(names.fold(table.table) for table in present)
+
+    def choice(self, name: str) -> Choice:
+        found = self.found[names.resolve(name, self.found, "table")]
+        return self.chosen.get(name) or Choice(found, found, name=name)
+
+    def spelling(self, name: str) -> spec.Table:
+        """With a schema only where it takes one: in MySQL, that ties the job to one database."""
+        found = self.found[name]
+        is_alone = self._namesakes[names.fold(found.table)] == 1
+        return spec.Table(table=found.table) if is_alone else found
+
+    def place(self, name: str) -> Place:
+        """Where the job file speaks of the table."""
+        choice, job = self.choice(name), self.job
+        own = set(map(id, choice.transformations))
+
+        def is_own(block: spec.TableTransformation) -> bool:
+            if block.column_transformations:
+                return id(block.column_transformations[0]) in own
+            return block.table_name in (name, choice.name)
+
+        entry = next((at for at, e in enumerate(job.tables or ()) if e is choice.entry), None)
+        blocks = [at for at, block in enumerate(job.table_transformations) if is_own(block)]
+        return Place(self.spelling(choice.found.qualified_name), entry, blocks)
+
+    def plan(self, name: str) -> Plan:
+        """A plan of that table alone. It has no table if that one cannot be read."""
+        choice, target = self.choice(name), connectors.open_target(self.job.target)
+        planner = Planner(self.job)
+        if tables := planner.tables([choice], self.source, target):
+            job = self.job.model_copy(update={"allow_unmasked": allowances(self.job, choice)})
+            tables = with_allowances(job, [choice], tables, Findings())
+        findings = list(planner.findings)
+        return Plan(self.job, findings, tables, target, planner.lookups, planner.keyed)
+
+
+def allowances(job: Job, choice: Choice) -> list[str]:
+    """The words of `allowUnmasked` that are about the table."""
+    spellings = {choice.name, choice.found.qualified_name, choice.entry.qualified_name}
+    return [w for w in job.allow_unmasked if any(names.leads_into(w, s) for s in spellings)]

@@ -1,0 +1,91 @@
+"""The registry of the systems that a job can read or write. Each has a folder in `connectors`.
+
+It imports none of them, so a job file can be checked without loading any driver.
+"""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    """Also the scheme of its URLs."""
+    title: str
+    source: str | None = None
+    """Its `Source`, as module:Class. A module that starts with a dot is in `connectors`."""
+    target: str | None = None
+    keys: tuple[str, ...] = ()
+    """The keys of "source" and "target" that it takes. Those that no system lists are for files."""
+    other_schemes: tuple[str, ...] = ()
+    formats: tuple[str, ...] = ()
+    """For a system that is stored in files: the values of "format" that select it."""
+    extra: str | None = None
+    """The extra of this package that installs its driver."""
+
+
+FILES = System("files", "files", ".files.source:FileSource", ".files.target:FileTarget")
+SYSTEMS = (
+    FILES,
+    System(
+        "events", "event files", ".events.source:EventSource", formats=("debezium", "datastream")
+    ),
+    System("sqlite", "SQLite", ".sqlite:SqliteSource", ".sqlite.target:SqliteTarget"),
+    System(
+        "postgresql",
+        "PostgreSQL",
+        ".postgres:PostgresSource",
+        ".postgres.target:PostgresTarget",
+        keys=("password",),
+        other_schemes=("postgres",),
+        extra="postgres",
+    ),
+    System(
+        "mysql",
+        "MySQL",
+        ".mysql:MySqlSource",
+        keys=("password",),
+        other_schemes=("mariadb",),
+        extra="mysql",
+    ),
+    System(
+        "bigquery",
+        "BigQuery",
+        target=".bigquery.target:BigQueryTarget",
+        keys=("staging_url", "soft_deletes"),
+        extra="gcp",
+    ),
+)
+SQLITE_PREFIX = "sqlite:///"
+
+# SQLAlchemy names a driver after a plus sign. The drivers here are fixed.
+_SCHEME = re.compile(r"([a-z]+)(?:\+\w+)?://", re.IGNORECASE)
+_PASSWORD_OPTION = re.compile(r"(?:^|[?&; ])\w*(?:password|passwd|pwd)\w*\s*=", re.IGNORECASE)
+
+
+def at(url: str, file_format: str | None = None) -> System:
+    """A path, or a URL whose scheme no system has, is left to Beam's file systems."""
+    scheme = found[1].lower() if (found := _SCHEME.match(url)) else None
+    for system in SYSTEMS:
+        if not system.formats and scheme in (system.name, *system.other_schemes):
+            return system
+    return next((system for system in SYSTEMS if file_format in system.formats), FILES)
+
+
+def taking(key: str) -> list[System]:
+    """Those that the key of "source" or "target" means anything to."""
+    return [system for system in SYSTEMS if key in system.keys] or [FILES]
+
+
+def respelt(url: str) -> str:
+    """A database's URL, with the usual name of its scheme."""
+    return f"{at(url).name}://{url.partition('://')[2]}"
+
+
+def holds_password(url: str) -> bool:
+    rest = url.partition("://")[2]
+    if "password" not in at(url).keys:
+        rest = rest.partition("/")[0]
+    # Up to the last @, since people do not escape the / or @ in a password.
+    return ":" in rest.rpartition("@")[0] or bool(_PASSWORD_OPTION.search(unquote(url)))

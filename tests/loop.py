@@ -1,0 +1,96 @@
+"""The engine's functions called in a plain loop, in place of a Beam graph.
+
+Building and starting a graph takes far longer than a test's few rows do. So commands run on this
+loop, unless the test is marked `graph` or passes Beam options, or BEAM_XFORM_GRAPH is set.
+"""
+
+import os
+import pickle
+from collections import defaultdict
+from contextlib import contextmanager
+
+from beam_xform import monitor
+from beam_xform.engine.changes import LogReader
+from beam_xform.errors import guard
+from beam_xform.model.chunk import added
+from beam_xform.pipeline.runner import Runner
+from beam_xform.plan import lookups
+
+
+def replicate(work):
+    reader, writer, reporter, chains = _as_on_a_worker(
+        work.reader, work.writer, work.reporter, _chains(work.plan)
+    )
+    writer.begin()
+    loaded, receipts, state = _lookups(work.plan), [], work.state
+    for item in reader.read() if isinstance(reader, LogReader) else _chunks(reader):
+        if hasattr(item, "batch"):
+            receipts.append(writer.stage(chains[item.table].apply(item, loaded)))
+        else:
+            state = item
+    writer.commit(receipts, reporter, state)
+
+
+def verify(work):
+    source, target, checker, chains = _as_on_a_worker(
+        work.source, work.target, work.checker, _chains(work.plan)
+    )
+    salt, loaded, sums, digests = os.urandom(16), _lookups(work.plan), [], []
+    for chunk in _chunks(target):
+        sums.append(checker.sum_found(chunk, salt))
+        digests += checker.digest_flat(chunk, salt)
+    for chunk in _chunks(source):
+        made = chains[chunk.table].apply(chunk, loaded)
+        sums.append(checker.sum_expected(made, salt))
+        digests += checker.digest_protected(chunk, salt) + checker.digest_nested(made, salt)
+    buckets = defaultdict(list)
+    for bucket, part in digests:
+        buckets[bucket].append(part)
+    checker.judge(added([*sums, *map(checker.join, buckets.values())]), work.verdict_path)
+
+
+def install(setattr=setattr):
+    """Has `Runner` use the loop."""
+
+    def instead_of(on_beam, in_a_loop):
+        def method(runner, work):
+            if runner.options._flags:
+                return on_beam(runner, work)
+            with _watched_by(runner.watcher):
+                return in_a_loop(work)
+
+        return method
+
+    if not os.environ.get("BEAM_XFORM_GRAPH"):
+        setattr(Runner, "replicate", instead_of(Runner.replicate, replicate))
+        setattr(Runner, "verify", instead_of(Runner.verify, verify))
+
+
+@contextmanager
+def _watched_by(watcher):
+    with monitor.listening(watcher), guard("run the pipeline"):
+        try:
+            yield
+        except Exception as failure:
+            raise watcher.failure or failure from None
+
+
+def _as_on_a_worker(*parts):
+    return pickle.loads(pickle.dumps(parts))
+
+
+def _chunks(reader):
+    # As in the graph, all files are divided before any piece is read.
+    pieces = [piece for share in reader.shares() for piece in reader.split(share)]
+    return (chunk for piece in pieces for chunk in reader.read(piece))
+
+
+def _chains(plan):
+    return {table.name: table.chain for table in plan.tables}
+
+
+def _lookups(plan):
+    return {
+        word: lookups.load(lookup.name, plan.job.lookups[lookup.name])
+        for word, lookup in plan.lookups.items()
+    }
