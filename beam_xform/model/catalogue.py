@@ -31,5 +31,9 @@ class CatalogueTable:
     keys = Keys()
     generated: Mapping[str, Sequence[str]] = {}
     """The columns that the source computes, each with those that it is computed from."""
+    lengths: Mapping[str, int] = {}
+    """The most characters that each text column is declared to hold, where it has a limit."""
+    inherits: Sequence[str] = ()
+    """The qualified names of all the ancestors of a PostgreSQL table that INHERITS."""
     names_are_certain = True
     """False where the column names might be a row of data, which must not be shown."""

@@ -30,7 +30,13 @@ _OTHERS = {"json": types.JSON, "uuid": types.UUID}
 
 
 def column(
-    name: str, kind: str, declared: str, nullable: bool, precision: int | None, scale: int | None
+    name: str,
+    kind: str,
+    declared: str,
+    nullable: bool,
+    precision: int | None,
+    scale: int | None,
+    length: int | None = None,
 ) -> Column:
     def typed(arrow: pa.DataType) -> Column:
         return Column(pa.field(name, arrow, nullable))
@@ -48,4 +54,6 @@ def column(
         return replace(typed(pa.bool_() if precision == 1 else number), expression="{} + 0")
     if kind.endswith(_BINARY):
         return typed(pa.binary())
-    return replace(typed(_OTHERS.get(kind, pa.string())), is_padded=kind == "char")
+    if kind in ("char", "varchar"):
+        return replace(typed(pa.string()), is_padded=kind == "char", length=length)
+    return typed(_OTHERS.get(kind, pa.string()))

@@ -60,7 +60,7 @@ _REASONS = {
 THIS_TABLE = "table_schema = database() AND table_name = %s AND table_name = CAST(%s AS BINARY)"
 _COLUMNS = """
 SELECT table_name, column_name, data_type, column_type, is_nullable = 'YES', numeric_precision,
-  numeric_scale
+  numeric_scale, character_maximum_length
 FROM information_schema.columns WHERE {} ORDER BY ordinal_position
 """
 _UNIQUE = """

@@ -110,6 +110,7 @@ class Postgres(Database):
             by_table(session.rows(query, oids))
             for query in (queries.COLUMNS, queries.UNIQUE, queries.FOREIGN, queries.FORMULAS)
         )
+        ancestors = by_table(session.rows(queries.ANCESTORS, oids))
 
         def definition(table: spec.Table) -> Definition:
             if not (relation := relations.get((table.schema_name, table.table))):
@@ -121,6 +122,7 @@ class Postgres(Database):
                 keys_from(unique[oid], foreign[oid]),
                 formulas[oid],
                 [_ROW_SECURITY] * is_filtered + [_INHERITED] * is_inherited,
+                inherits=[name for (name,) in ancestors[oid]],
             )
 
         return definition

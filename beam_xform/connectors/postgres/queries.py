@@ -53,7 +53,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN (SELECT * FROM unnest(%s::name[], %s::name[]))
 """
 
-# The next four take an array of tables, and each row starts with its table.
+# The next five take an array of tables, and each row starts with its table.
 # This one follows domains to their base type, and an array to its items.
 COLUMNS = """
 WITH RECURSIVE walk AS (
@@ -77,6 +77,17 @@ FORMULAS = """
 SELECT attrelid, attname, pg_get_expr(adbin, adrelid)
 FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE attrelid = ANY (%s::oid[]) AND attgenerated <> ''
+"""
+
+ANCESTORS = """
+WITH RECURSIVE lineage (child, ancestor) AS (
+  SELECT inhrelid, inhparent FROM pg_inherits WHERE inhrelid = ANY (%s::oid[])
+  UNION
+  SELECT child, inhparent FROM lineage JOIN pg_inherits ON inhrelid = ancestor
+)
+SELECT child, n.nspname || '.' || c.relname
+FROM lineage JOIN pg_class c ON c.oid = ancestor JOIN pg_namespace n ON n.oid = c.relnamespace
+ORDER BY 2
 """
 
 UNIQUE = """

@@ -31,6 +31,8 @@ class Column:
     """Whether such a number is spelt as pseudonyms need it: `1.10` as `1.1`."""
     implies_utc: bool = False
     """Whether its timestamps are in UTC without saying so."""
+    length: int | None = None
+    """The most characters that it is declared to hold."""
 
     @property
     def name(self) -> str:
@@ -49,6 +51,7 @@ class Definition:
     formulas: Sequence[Sequence[str]] = ()
     """The name and the SQL of each generated column."""
     findings: Sequence[Finding] = ()
+    inherits: Sequence[str] = ()
 
     def generated(self) -> dict[str, list[str]]:
         """The columns that each formula names, itself or by way of another formula."""

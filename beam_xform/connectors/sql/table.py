@@ -35,6 +35,8 @@ class DatabaseTable(SourceTable):
         self.schema = pa.schema(column.field for column in self.definition.columns)
         self.keys: Keys = self.definition.keys
         self.generated = self.definition.generated()
+        self.lengths = {each.name: each.length for each in self.definition.columns if each.length}
+        self.inherits = self.definition.inherits
 
     def used_for(self, usage: Usage) -> Self:
         columns = [

@@ -35,7 +35,10 @@ def column(name: str, declared: str, nullable: bool) -> Column:
         kinds for word, kinds in _DECLARED.items() if re.search(word, declared)
     )
     is_padded = bool(re.match(r"N?CHAR(ACTER)? *\(", declared))
-    return Column(pa.field(name, kind, nullable), tuple(alternatives), is_padded=is_padded)
+    limit = re.search(r"CHAR[A-Z2 ]*\( *(\d+)", declared)
+    length = int(limit[1]) if limit else None
+    field = pa.field(name, kind, nullable)
+    return Column(field, tuple(alternatives), is_padded=is_padded, length=length)
 
 
 def declared_type(kind: pa.DataType) -> str:
