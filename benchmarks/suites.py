@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.race import Entrant, race
-from benchmarks.reference import DIRECTIVES, KEY, PRODUCT, STATES, Bench, fingerprint
+from benchmarks.reference import KEY, PRODUCT, STATES, Bench, fingerprint
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,11 @@ def formats(settings: Settings) -> None:
 def small_jobs(settings: Settings) -> None:
     bench, example = settings.bench, STATES.parent.parent / "customers/job.json"
     small = bench.customers(100, "csv")
-    for name in [*(f"tables/t{n}" for n in range(200)), *(f"files/f{n}" for n in range(2000))]:
+    for name in (f"{folder}/t{n}" for folder in ("tables", "files") for n in range(2000)):
         (bench.folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(small, bench.folder / f"{name}.csv")
-    blocks = [{"tableName": f"t{n}", "columnTransformations": DIRECTIVES} for n in range(20)]
+    two = ["mask ssn right * 4", "anonymize email"]
+    blocks = [{"tableName": f"t{n}", "columnTransformations": two} for n in range(2000)]
     many = {"tables": "*", "tableTransformations": blocks}
     out = bench.out("example")
     entrants = [
@@ -96,7 +97,7 @@ def small_jobs(settings: Settings) -> None:
         Entrant("`--help`", [*PRODUCT, "--help"]),
         Entrant("`validate`", [*PRODUCT, "validate", example]),
         Entrant("The README's example", [*PRODUCT, "run", example, "--target", out], out),
-        settings.ours("200 tables, 20 with directives", bench.folder / "tables", **many),
+        settings.ours("2,000 tables, two directives each", bench.folder / "tables", **many),
         settings.ours("2,000 files", bench.folder / "files/*.csv"),
     ]
     race("Small jobs", entrants, settings.turns)

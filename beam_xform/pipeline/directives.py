@@ -2,6 +2,7 @@
 
 import urllib.parse
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.pvalue import AsSideInput, AsSingleton
@@ -9,7 +10,7 @@ from apache_beam.pvalue import AsSideInput, AsSingleton
 from beam_xform import monitor
 from beam_xform.job import spec
 from beam_xform.model.chunk import Chunk
-from beam_xform.pipeline.coder import Sealed
+from beam_xform.pipeline.pickling import Sealed
 from beam_xform.plan import Chain, Plan, lookups
 from beam_xform.plan.chain import applied
 from beam_xform.transforms.directive import Directive
@@ -85,12 +86,13 @@ def _prepare(chunk: Chunk, chain: Sealed[Chain]) -> Chunk:
     return chain.content.prepare(chunk)
 
 
-def _apply_chain(chunk: Chunk, branch: Sealed[Branch], words: list[str], *loaded: Lookup) -> Chunk:
+# Beam's type check fails on side inputs that are annotated `*loaded: Lookup` if there are none.
+def _apply_chain(chunk: Chunk, branch: Sealed[Branch], words: list[str], *loaded: Any) -> Chunk:
     return branch.content[chunk.table].apply(chunk, dict(zip(words, loaded, strict=True)))
 
 
 def _apply_all(
-    chunk: Chunk, directives: Sealed[Sequence[Directive]], words: list[str], *loaded: Lookup
+    chunk: Chunk, directives: Sealed[Sequence[Directive]], words: list[str], *loaded: Any
 ) -> Chunk:
     return applied(directives.content, chunk, dict(zip(words, loaded, strict=True)))
 

@@ -10,7 +10,7 @@ from beam_xform.connectors.base import Piece
 from beam_xform.engine.changes import LogReader
 from beam_xform.engine.reading import TableReader
 from beam_xform.model.chunk import Chunk
-from beam_xform.pipeline.coder import Sealed
+from beam_xform.pipeline.pickling import Sealed
 
 
 def read_tables(

@@ -12,8 +12,8 @@ from beam_xform.engine.report import Reporter
 from beam_xform.engine.writing import Receipt, Writer
 from beam_xform.job import Job
 from beam_xform.model.chunk import Chunk
-from beam_xform.pipeline.coder import Group, Sealed
 from beam_xform.pipeline.directives import Branch, SideInputs, apply_branch, branches, load_lookups
+from beam_xform.pipeline.pickling import Group, Sealed
 from beam_xform.pipeline.reading import read_changes, read_tables
 from beam_xform.plan import Plan
 from beam_xform.plan.state import State

@@ -10,8 +10,8 @@ from beam_xform.engine.verify import Verification
 from beam_xform.engine.verify.checks import Checker
 from beam_xform.engine.verify.leaks import Evidence
 from beam_xform.model.chunk import added
-from beam_xform.pipeline.coder import Group, Sealed
 from beam_xform.pipeline.directives import apply_branch, branches, load_lookups
+from beam_xform.pipeline.pickling import Group, Sealed
 from beam_xform.pipeline.reading import read_tables
 
 

@@ -18,7 +18,7 @@ from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
 from beam_xform import Job, Replicate, storage
 from beam_xform.connectors.files.target import FileTarget
-from beam_xform.pipeline.coder import Sealed
+from beam_xform.pipeline.pickling import Sealed
 from beam_xform.transforms.mask import Mask
 from tests.support import read_rows
 

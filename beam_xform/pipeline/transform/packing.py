@@ -18,7 +18,7 @@ from beam_xform import monitor
 from beam_xform.errors import invalid
 from beam_xform.model import names
 from beam_xform.model.chunk import Chunk
-from beam_xform.pipeline import coder  # noqa: F401 (it registers itself)
+from beam_xform.pipeline import pickling  # noqa: F401 (it registers itself)
 from beam_xform.pipeline.transform import shapes
 from beam_xform.pipeline.transform.planning import RowPlanner
 from beam_xform.pipeline.transform.rows import FieldEdit, columns_of
