@@ -14,6 +14,7 @@ setup(
     install_requires=[
         "apache-beam>=2.73,<2.79",
         "click>=8.2",
+        "cryptography>=42",
         "fastavro[codecs]>=1.12",
         "msgspec>=0.19",
         "numpy>=1.26",

@@ -53,6 +53,7 @@ def job_options(command: Command) -> Command:
             ),
             click.option("--target-format", metavar="FORMAT", help=formats),
             click.option("--key", metavar="REFERENCE", help="env:NAME, file:PATH or gcp-secret:…"),
+            click.option("--domain", metavar="NAME", help="Make keyed results in this domain."),
         ]
     ):
         command = decorate(command)

@@ -10,7 +10,7 @@ from beam_xform.transforms.calculation import Calculation
 from beam_xform.transforms.directive import Directive, Effect
 from beam_xform.transforms.parameters import Parameter
 
-_TITLES = {"map": "Map by lookup"}
+_TITLES = {"map": "Map by lookup", "filter-compare": "Keep a range", "filter-null": "Keep by NULL"}
 _PRESETS = {
     "mask": [
         {"name": f"Show last {n}", "values": {"left|right": "right", "CHAR": "*", "N": str(n)}}
@@ -26,7 +26,9 @@ class Filled(BaseModel):
 
 
 def form_id(kind: type[Directive]) -> str:
-    return kind.function if issubclass(kind, Calculation) else kind.keyword
+    if issubclass(kind, Calculation):
+        return kind.function
+    return f"{kind.keyword}-{kind.variant}" if kind.variant else kind.keyword
 
 
 def forms() -> list[dict[str, Any]]:

@@ -27,6 +27,8 @@ class ChangeRules:
     output: OutputTable
     depends_on: Dependencies
     filters: Mapping[int, FilterColumns]
+    tested: Collection[str]
+    """The source columns without which a filter cannot judge a new row."""
     ignored: Collection[Op]
 
     @classmethod
@@ -38,9 +40,13 @@ class ChangeRules:
                 outside_key,
                 {name for name, sources in step.columns.items() if sources & outside_key},
             )
-            for step in table.chain.filters
+            for step in table.chain.steps
+            if step.removes_rows
         }
-        return cls(table.output, table.chain.depends_on, filters, ignored_operations(job, table))
+        tested = {column for step in table.chain.filters for column in step.depends_on}
+        return cls(
+            table.output, table.chain.depends_on, filters, tested, ignored_operations(job, table)
+        )
 
     def numbered(self, changes: Changes, last: int) -> Changes:
         """The changes as the directives take them, numbered on from `last`."""
@@ -52,7 +58,7 @@ class ChangeRules:
         changes = replace(changes, tally=tally, sequence=sequence, filters=self.filters)
         if self.ignored:
             changes = changes.keeping(pa.array(~changes.are(*self.ignored)))
-        for column in {name for columns in self.filters.values() for name in columns.tested}:
+        for column in self.tested:
             if (changes.lacks(column) & changes.are(Op.INSERT, Op.UPDATE)).any():
                 raise self._left_out(column, "a filter")
         return changes

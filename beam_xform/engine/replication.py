@@ -2,10 +2,10 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from beam_xform.connectors.base import OutputTable, Report, Write
+from beam_xform.connectors.base import Report, Write
 from beam_xform.engine.changes import LogReader
 from beam_xform.engine.reading import TableReader
 from beam_xform.engine.report import Reporter
@@ -25,12 +25,11 @@ class Replication:
 
     @classmethod
     def of_snapshot(cls, plan: Plan, write: Write, state: State | None = None) -> Self:
-        writer = Writer(plan.checked_target(), write, _outputs(plan))
-        return cls(plan, TableReader.of(plan), writer, state)
+        return cls(plan, TableReader.of(plan), _writer(plan, write), state)
 
     @classmethod
     def of_changes(cls, plan: Plan, write: Write, reader: LogReader) -> Self:
-        return cls(plan, reader, Writer(plan.checked_target(), write, _outputs(plan), reader.rules))
+        return cls(plan, reader, replace(_writer(plan, write), rules=reader.rules))
 
     @property
     def reporter(self) -> Reporter:
@@ -61,5 +60,6 @@ def take_snapshot(plan: Plan, execute: Execute, replace: bool = False) -> Report
         return committed(Replication.of_snapshot(held, write), execute)
 
 
-def _outputs(plan: Plan) -> dict[str, OutputTable]:
-    return {table.name: table.output for table in plan.tables}
+def _writer(plan: Plan, write: Write) -> Writer:
+    outputs = {table.name: table.output for table in plan.tables}
+    return Writer(plan.checked_target(), write, outputs, plan.job.max_rejects)

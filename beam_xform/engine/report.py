@@ -9,7 +9,7 @@ from typing import Any, Self
 from beam_xform.connectors.base import FORMAT_VERSION, Report
 from beam_xform.errors import RunError
 from beam_xform.job import spec
-from beam_xform.model.chunk import Tally, too_many_rejects
+from beam_xform.model.chunk import Tally, check_rejects
 from beam_xform.plan import Plan
 from beam_xform.plan.state import State
 from beam_xform.transforms.directive import Directive
@@ -39,9 +39,7 @@ class Reporter:
 
     def report(self, tallies: Mapping[str, Tally], state: State | None = None) -> Report:
         """Raises if the counts show that the run must not be committed."""
-        rejects = Tally.total(tallies.values()).rejects
-        if len(rejects) > self.max_rejects:
-            raise too_many_rejects(rejects[0], self.max_rejects)
+        check_rejects(Tally.total(tallies.values()).rejects, self.max_rejects)
         self._check_misses(tallies)
         return {
             "formatVersion": FORMAT_VERSION,

@@ -12,7 +12,7 @@ from beam_xform.connectors.base import OutputTable, Report, StagedTable, Target,
 from beam_xform.engine.changes import ChangeRules
 from beam_xform.engine.report import Reporter
 from beam_xform.model.change import Changes
-from beam_xform.model.chunk import Chunk, Order, Tally
+from beam_xform.model.chunk import Chunk, Order, Tally, check_rejects
 from beam_xform.plan.state import State
 
 
@@ -34,6 +34,7 @@ class Writer:
     target: Target
     write: Write
     tables: Mapping[str, OutputTable]
+    max_rejects: int
     rules: Mapping[str, ChangeRules] = field(default_factory=dict)
     """For each table, in a pass of changes."""
 
@@ -49,6 +50,8 @@ class Writer:
     def stage(self, chunk: Chunk) -> Receipt:
         table, part = self.tables[chunk.table], None
         with monitor.step(f"write {table.name}"):
+            # The commit checks the total. This spares a run that is bound to fail the wait.
+            check_rejects(chunk.tally.rejects, self.max_rejects)
             if chunk.batch.num_rows:
                 part = self.target.stage(self.write, table, self._finished(table, chunk))
         tally = Tally.total([chunk.tally, Tally(Counter(written=chunk.count))])

@@ -112,6 +112,7 @@ class Overrides:
     source_format: str | None = None
     target_format: str | None = None
     key: str | None = None
+    domain: str | None = None
 
     @property
     def redirected(self) -> list[str]:
@@ -132,6 +133,7 @@ class Overrides:
             ("--source-format", self.source_format, "source", "format", here.fill),
             ("--target-format", self.target_format, "target", "format", here.fill),
             ("--key", self.key, "anonymization", "key", here.refer),
+            ("--domain", self.domain, "anonymization", "domain", str),
         ]:
             if value is None or not isinstance(content.setdefault(section, {}), dict):
                 continue

@@ -152,12 +152,16 @@ class Anonymization(Section):
     algorithm: Algorithm = "hmac-sha256"
     key: Secret | None = "env:BEAM_XFORM_KEY"
     """env:NAME, file:PATH or gcp-secret:projects/…; null hashes without a key."""
+    domain: Name | None = None
+    """Keyed results in one domain cannot be linked to those in another."""
 
 
 class ColumnTransformation(Section):
     directive: str
     column_name: str | None = None
     """The source column that the entry belongs to; checked against the directive."""
+    when: str | None = None
+    """Apply it only to rows that meet this condition, written as for filter: country in DE FR."""
 
 
 class TableTransformation(Section):
@@ -213,9 +217,10 @@ class Job(Section):
         source_format: str | None = None,
         target_format: str | None = None,
         key: str | None = None,
+        domain: str | None = None,
     ) -> Self:
         """Read a job file. The keywords are the command line's `--param` and overrides."""
-        overrides = document.Overrides(source, target, source_format, target_format, key)
+        overrides = document.Overrides(source, target, source_format, target_format, key, domain)
         here = Surroundings(params=params or {})
         path = Surroundings().locate(os.fspath(path))
         content, remarks = _read(path, overrides, here)

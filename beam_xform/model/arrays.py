@@ -109,6 +109,13 @@ def patch(
     return pc.replace_with_mask(text, rows, spell_each(values.filter(rows), spell))
 
 
+def spliced(values: pa.Array, chosen: pa.BooleanArray, new: pa.Array) -> pa.Array:
+    """With `new`, in order, in place of the chosen values. Unlike Arrow's own, for any type."""
+    picks = np.arange(len(values))
+    picks[pc.indices_nonzero(chosen).to_numpy()] = np.arange(len(new)) + len(values)
+    return pa.concat_arrays([values, new]).take(picks)
+
+
 def repeats_much(values: pa.Array) -> bool:
     """Whether a sample suggests that work on the distinct values alone will pay."""
     if len(values) <= _SAMPLE:

@@ -53,7 +53,7 @@ class Changes(Chunk):
     """The engine numbers a table's changes 2, 4, 6… from its snapshot on. An old image gets its
     update's number less one. Reading the same log again gives the same numbers."""
     filters: Mapping[int, FilterColumns] = field(default_factory=dict)
-    """By each filter's index."""
+    """By the index of each directive that can remove rows: filters, and those that reject some."""
 
     @property
     def numbers(self) -> pa.Int64Array:
@@ -101,6 +101,13 @@ class Changes(Chunk):
         if may_have_left.any():
             changed = changed._with_only_the_key(may_have_left, columns)
         return self._reduced_to(changed.only(pa.array(passed | may_have_left)))
+
+    def _places_of(self, rows: pa.BooleanArray) -> list[tuple[str, int]]:
+        """A bad old image is no new reject: its row was set aside when it was written."""
+        is_new = pa.array(as_flags(rows) & self.are(Op.INSERT, Op.UPDATE))
+        return [
+            (f"Changes to {self.table}", n // 2) for n in self.numbers.filter(is_new).to_pylist()
+        ]
 
     def _with_only_the_key(self, rows: Flags, columns: FilterColumns) -> Self:
         """Those rows as old images, so that no later directive sees what the filter refused."""

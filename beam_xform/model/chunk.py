@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_xform.errors import RunError
 from beam_xform.model.names import quote
@@ -17,7 +18,7 @@ Order = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Reject:
-    """A row that could not be read, known by its place and never by its content."""
+    """A row that could not be read or transformed, known by its place and never by its content."""
 
     file: str
     line: int
@@ -29,10 +30,15 @@ class Reject:
         return f"{self.file}, line {self.line}{column}: {self.reason}"
 
 
+def check_rejects(rejects: Sequence[Reject], limit: int) -> None:
+    if len(rejects) > limit:
+        raise too_many_rejects(rejects[0], limit)
+
+
 def too_many_rejects(example: Reject, limit: int) -> RunError:
     if not limit:
         return RunError(f'{example}. Mend the row, or let "maxRejects" set such rows aside.')
-    return RunError(f'More rows than the {limit} of "maxRejects" cannot be read. One is {example}.')
+    return RunError(f'More rows than the {limit} of "maxRejects" are bad. One is {example}.')
 
 
 def added(counters: Iterable[Counter[Key]]) -> Counter[Key]:
@@ -75,6 +81,9 @@ class Chunk:
     row_numbers: pa.Array | None = None
     """Each row's place before any filter, for a caller that pairs results with its own rows."""
 
+    places: pa.RecordBatch | None = None
+    """The `file` and `line` of each row, if a directive may have to say which one is bad."""
+
     def __repr__(self) -> str:
         # Runners print elements in their logs, so this must show no value.
         return f"Chunk({self.table!r}, {self.order}, {self.batch.num_rows} rows)"
@@ -98,6 +107,21 @@ class Chunk:
         """The rows that are left by the filter with that index."""
         return self.keeping(passes)
 
+    def rejecting(self, index: int, bad: pa.BooleanArray, column: str, reason: str) -> Self:
+        """Without the rows that the directive with that index cannot take, which become rejects."""
+        kept = self.filtered(index, pc.invert(bad))
+        rejects = tuple(Reject(*place, column, reason) for place in self._places_of(bad))
+        rejected = Tally(Counter(rejected=self.count - kept.count), rejects=rejects)
+        return replace(kept, tally=Tally.total([self.tally, rejected]))
+
+    def _places_of(self, rows: pa.BooleanArray) -> list[tuple[str, int]]:
+        if self.places is not None:
+            return [(row["file"], row["line"]) for row in self.places.filter(rows).to_pylist()]
+        numbers = (
+            pc.indices_nonzero(rows) if self.row_numbers is None else self.row_numbers.filter(rows)
+        )
+        return [(self.table, number + 1) for number in numbers.to_pylist()]
+
     def keeping(self, rows: pa.BooleanArray) -> Self:
         """Only those rows, with the others counted as filtered."""
         return self._reduced_to(self.only(rows))
@@ -112,6 +136,7 @@ class Chunk:
                 for index, columns in self.source_values.items()
             },
             row_numbers=None if self.row_numbers is None else self.row_numbers.filter(rows),
+            places=None if self.places is None else self.places.filter(rows),
         )
 
     def _reduced_to(self, kept: Self) -> Self:

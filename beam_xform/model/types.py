@@ -26,6 +26,12 @@ def is_list(kind: pa.DataType) -> bool:
     )
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return any(
+        test(kind) for test in (pa.types.is_integer, pa.types.is_decimal, pa.types.is_floating)
+    )
+
+
 def is_bytes(kind: pa.DataType) -> bool:
     return kind == pa.binary() or type(kind) is pa.FixedSizeBinaryType
 

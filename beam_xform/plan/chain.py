@@ -17,13 +17,14 @@ from beam_xform.errors import Finding, JobError, error, invalid, warning
 from beam_xform.job import spec
 from beam_xform.model import arrays, lineage, names, paths
 from beam_xform.model.chunk import Chunk
-from beam_xform.model.findings import Note
+from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Directive, Effect, Inputs, Protection, check_is_single
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import words_of
 from beam_xform.transforms.pseudonyms import Pseudonymiser
+from beam_xform.transforms.value_directive import Condition, ValueDirective
 
 AnyChunk = TypeVar("AnyChunk", bound=Chunk)
 Dependencies = Mapping[str, frozenset[str]]
@@ -38,6 +39,11 @@ class Entry:
     column_name: str | None
     directive: Directive | None
     """None if the text could not be parsed."""
+    when: str | None = None
+
+    @property
+    def words(self) -> list[str]:
+        return words_of(self.text) + (["when", *words_of(self.when)] if self.when else [])
 
 
 def parse_entries(
@@ -47,15 +53,31 @@ def parse_entries(
     for index, each in enumerate(given):
         directive = None
         try:
-            directive = transforms.parse(each.directive, index, pseudonymiser)
+            directive = transforms.parse(each.directive, index, pseudonymiser, each.when)
         except JobError as failure:
             note(failure.findings[0].at(None, each.column_name, index))
-        entries.append(Entry(each.directive, each.column_name, directive))
+        entries.append(Entry(each.directive, each.column_name, directive, each.when))
     return entries
 
 
 def directives_of(entries: Iterable[Entry]) -> list[Directive]:
     return [entry.directive for entry in entries if entry.directive]
+
+
+def pinned_key(
+    given: Sequence[spec.ColumnTransformation], settings: spec.Anonymization, findings: Findings
+) -> Pseudonymiser | None:
+    """The key, if any of the directives uses it and it is sound."""
+    unchecked = Pseudonymiser.of(settings)
+    directives = directives_of(parse_entries(given, unchecked, lambda finding: None))
+    if any(directive.signature.uses_key for directive in directives):
+        with findings.catching():
+            for directive in directives:
+                directive.check_key()
+            pinned = unchecked.pinned()
+            findings.gather(pinned.warnings())
+            return pinned
+    return None
 
 
 def source_words(entries: Sequence[Entry]) -> list[str]:
@@ -77,10 +99,16 @@ class Step:
     origin: Path | None
     """The source field that it acts on; None for a calculated column."""
     source_inputs: Sequence[Path]
+    tested: Path | None
+    """The source field that its condition tests, unless that is a calculated column."""
     depends_on: frozenset[str]
     """All the source columns that its result depends on."""
     columns: Dependencies
-    """For a filter: the table's columns at the point where it runs."""
+    """If it removes rows: the table's columns at the point where it runs."""
+
+    @property
+    def removes_rows(self) -> bool:
+        return self.effect is Effect.FILTERS or self.directive.signature.may_reject
 
     @property
     def effect(self) -> Effect:
@@ -108,9 +136,10 @@ class Chain:
         note: Note,
         unselected: Sequence[str] = (),
         misspelt: Sequence[str] = (),
+        lengths: Mapping[str, int] | None = None,
     ) -> Self:
         """`misspelt` are names that have had their finding already."""
-        trial = _Trial(source, unselected, misspelt)
+        trial = _Trial(source, unselected, misspelt, lengths or {})
         for entry in entries:
             for finding in trial.attempt(entry):
                 note(finding)
@@ -214,8 +243,14 @@ def _set_aside(step: Step, rows: pa.RecordBatch, peers: Sequence[Directive]) -> 
 class _Trial:
     """Applies entries to a batch of no rows, whose fields remember where they came from."""
 
-    def __init__(self, source: pa.Schema, unselected: Sequence[str], misspelt: Sequence[str]):
-        self.source, self.unselected = source, unselected
+    def __init__(
+        self,
+        source: pa.Schema,
+        unselected: Sequence[str],
+        misspelt: Sequence[str],
+        lengths: Mapping[str, int],
+    ) -> None:
+        self.source, self.unselected, self.lengths = source, unselected, lengths
         self.steps: list[Step] = []
         self.depends_on = {name: frozenset([name]) for name in source.names}
         self._no_rows = arrays.empty_batch(source)
@@ -256,15 +291,23 @@ class _Trial:
     def _applied(self, directive: Directive) -> Step:
         path, effect = self._find(directive.column), directive.signature.effect
         source_inputs = [self._source_input(directive, word) for word in directive.source_inputs]
+        origin_now = lineage.origin(paths.field_at(self.schema, path))
+        if origin_now and not origin_now.parent.steps:
+            directive.declared_length = self.lengths.get(origin_now.column)
         directive.check(self.schema, path)
         for origin in source_inputs:
             directive.check_source(self.source, origin)
         depends_on = frozenset(origin.column for origin in source_inputs)
         if effect is not Effect.APPENDS:
             depends_on |= self.depends_on[path.column]
-        origin_now = lineage.origin(paths.field_at(self.schema, path))
-        columns = dict(self.depends_on) if effect is Effect.FILTERS else {}
-        step = Step(directive, origin_now, source_inputs, depends_on, columns)
+        tested = None
+        if isinstance(directive, ValueDirective) and directive.condition:
+            tested_now = self._tested(directive.condition)
+            tested = lineage.origin(paths.field_at(self.schema, tested_now))
+            depends_on |= self.depends_on[tested_now.column]
+        step = Step(directive, origin_now, source_inputs, tested, depends_on, {})
+        if step.removes_rows:
+            step = replace(step, columns=dict(self.depends_on))
 
         inputs = Inputs(source_values=_set_aside(step, self._no_rows, []))
         self._chunk = directive.apply(self._chunk, path, inputs)
@@ -280,6 +323,25 @@ class _Trial:
                 del self.depends_on[path.column]
             if step.directive.creates:
                 self.depends_on[step.directive.creates] = step.depends_on
+
+    def _tested(self, condition: Condition) -> Path:
+        path = self._find(condition.column)
+        condition.check(self.schema, path)
+        origin = lineage.origin(paths.field_at(self.schema, path))
+        for step in self.steps:
+            if (
+                origin
+                and step.origin
+                and step.origin.holds(origin)
+                and step.protection is Protection.WHOLE
+            ):
+                # No row would meet the condition, and all would go out unchanged.
+                raise invalid(
+                    "hidden-condition",
+                    f'"when" tests {quote(condition.column)}, whose values entry '
+                    f"{step.directive.index + 1} has already replaced. Put this before it.",
+                )
+        return path
 
     def _source_input(self, directive: Directive, word: str) -> Path:
         path = self._find(word)

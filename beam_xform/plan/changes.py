@@ -25,7 +25,6 @@ from beam_xform.plan.chain import Chain
 from beam_xform.plan.state import Recipe, State
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.lookup import Lookup
-from beam_xform.transforms.parameters import words_of
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 
@@ -115,7 +114,7 @@ def recipe(
                 "formats": {fold(c.name): c.format for c in table.selection.columns if c.format},
                 "key": list(table.key),
                 # A directive's arguments may be data.
-                "directives": _digest([words_of(entry.text) for entry in table.entries]),
+                "directives": _digest([entry.words for entry in table.entries]),
                 "filterLookups": _filter_lookups(table, lookups),
             }
             for table in tables

@@ -10,7 +10,14 @@ from beam_xform.model import names
 from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.findings import Findings
 from beam_xform.plan import changes, keys, lookups
-from beam_xform.plan.chain import Chain, Entry, directives_of, parse_entries, source_words
+from beam_xform.plan.chain import (
+    Chain,
+    Entry,
+    directives_of,
+    parse_entries,
+    pinned_key,
+    source_words,
+)
 from beam_xform.plan.selection import Choice, choose_columns
 from beam_xform.plan.state import State, pinned
 from beam_xform.plan.table import TablePlan
@@ -37,14 +44,10 @@ class Planner:
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
         """What a job in "changes" mode goes on from."""
-        self.keyed: Pseudonymiser | None = None
-        """Set if any directive uses the key, and the key is sound."""
+        given = [e for block in job.table_transformations for e in block.column_transformations]
+        self.keyed = pinned_key(given, job.anonymization, self.findings)
         self._loaded: dict[str, Lookup | None] = {}
-        self._pseudonymiser = Pseudonymiser(job.anonymization.algorithm, job.anonymization.key)
-        if self._uses_key():
-            with self.findings.catching():
-                self.keyed = self._pseudonymiser = self._pseudonymiser.pinned()
-                self.findings.gather(self._pseudonymiser.warnings())
+        self._pseudonymiser = self.keyed or Pseudonymiser.of(job.anonymization)
 
     def tables(
         self, choices: Sequence[Choice], source: Source, target: Target | None
@@ -95,7 +98,7 @@ class Planner:
         unselected = [name for name in table.schema.names if selected.get_field_index(name) < 0]
         columns = names.Index((name, name) for name in table.schema.names)
         misspelt = [word for word in choice.entry.listed if not columns.matches(word)]
-        chain = Chain.bound(selected, entries, note, unselected, misspelt)
+        chain = Chain.bound(selected, entries, note, unselected, misspelt, table.lengths)
 
         source_keys = keys.source_keys(choice.entry, table, note)
         target_keys = keys.target_keys(source_keys, chain)
@@ -111,13 +114,6 @@ class Planner:
         for finding in findings:
             note(finding)
         return TablePlan(table, decision.selection, entries, chain, output, source_keys.primary)
-
-    def _uses_key(self) -> bool:
-        given = [
-            e for block in self.job.table_transformations for e in block.column_transformations
-        ]
-        entries = parse_entries(given, self._pseudonymiser, lambda finding: None)
-        return any(directive.signature.uses_key for directive in directives_of(entries))
 
     def _review_lookup(self, directive: Directive) -> Iterator[Finding]:
         if not directive.lookup:

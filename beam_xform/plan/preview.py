@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from beam_xform.errors import guard
 from beam_xform.model import arrays
-from beam_xform.model.chunk import Chunk
+from beam_xform.model.chunk import Chunk, check_rejects
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.table import TablePlan
 
@@ -41,4 +41,5 @@ def transformed(plan: Plan, table: TablePlan, before: pa.RecordBatch) -> Preview
     with guard(f"preview {table.name}"):
         chunk = Chunk(table.name, (), before, row_numbers=pa.array(np.arange(len(before))))
         after = table.chain.finish(table.chain.apply(chunk, plan.lookups))
+        check_rejects(after.tally.rejects, plan.job.max_rejects)
         return Preview(table, before, after.batch, cast(pa.Array, after.row_numbers).to_pylist())

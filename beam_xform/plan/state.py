@@ -16,7 +16,7 @@ _REMEDY = "Undo that, or run with --replace to start again from a fresh snapshot
 _SAMPLED = 'If only its values have changed, go on by giving it "type": "string" under "columns".'
 _SETTINGS = {
     "source": "The kind of source",
-    "anonymization": "The anonymization key or algorithm",
+    "anonymization": "The anonymization key or algorithm, or the domain,",
     "softDeletes": '"softDeletes"',
 }
 

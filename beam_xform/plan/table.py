@@ -37,5 +37,5 @@ class TablePlan:
         if len(list(paths.walk(source.schema))) <= len(list(paths.walk(self.source.schema))):
             return self
         selected = pa.schema(map(source.schema.field, self.chain.source.names))
-        chain = Chain.bound(selected, self.entries, lambda finding: None)
+        chain = Chain.bound(selected, self.entries, lambda _: None, lengths=source.lengths)
         return replace(self, source=source, chain=chain)

@@ -1,13 +1,15 @@
 """The directives. To add one, write its file and list it here."""
 
-from beam_xform.errors import invalid
+from typing import cast
+
+from beam_xform.errors import JobError, invalid
 from beam_xform.model import names
 from beam_xform.transforms.anon_split import AnonSplit
 from beam_xform.transforms.anon_substring import AnonSubstring
 from beam_xform.transforms.anonymize import Anonymize
 from beam_xform.transforms.directive import Directive, keyword_of
 from beam_xform.transforms.drop import Drop
-from beam_xform.transforms.filter import Filter
+from beam_xform.transforms.filter import Filter, FilterByComparison, FilterByNull
 from beam_xform.transforms.map import Map
 from beam_xform.transforms.mask import Mask
 from beam_xform.transforms.nullify import Nullify
@@ -15,6 +17,7 @@ from beam_xform.transforms.pseudonyms import Pseudonymiser
 from beam_xform.transforms.rename import Rename
 from beam_xform.transforms.substring import Substring
 from beam_xform.transforms.truncate import Truncate
+from beam_xform.transforms.value_directive import Condition, ValueDirective
 
 DIRECTIVES: tuple[type[Directive], ...] = (
     Rename,
@@ -25,6 +28,8 @@ DIRECTIVES: tuple[type[Directive], ...] = (
     Nullify,
     Drop,
     Filter,
+    FilterByComparison,
+    FilterByNull,
     AnonSubstring,
     AnonSplit,
     Substring,
@@ -34,7 +39,29 @@ DIRECTIVES: tuple[type[Directive], ...] = (
 _KEYLESS = Pseudonymiser("sha256", None)
 
 
-def parse(text: str, index: int = 0, pseudonymiser: Pseudonymiser = _KEYLESS) -> Directive:
+def parse(
+    text: str, index: int = 0, pseudonymiser: Pseudonymiser = _KEYLESS, when: str | None = None
+) -> Directive:
+    directive = _parsed(text, index, pseudonymiser)
+    if when is not None:
+        if not isinstance(directive, ValueDirective):
+            message = (
+                f'"when" is for directives that change values, and {directive.keyword} does not.'
+            )
+            raise invalid("syntax", message)
+        directive.limit_to(condition(when))
+    return directive
+
+
+def condition(text: str) -> Condition:
+    try:
+        return cast(Condition, _parsed(f"filter {text}", 0, _KEYLESS))
+    except JobError as failure:
+        message = f'"when" is written as for filter, without that word. {failure}'
+        raise invalid("syntax", message) from None
+
+
+def _parsed(text: str, index: int, pseudonymiser: Pseudonymiser) -> Directive:
     for kind in DIRECTIVES:
         if kind.recognises(text):
             return kind(text, index, pseudonymiser)

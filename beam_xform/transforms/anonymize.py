@@ -1,18 +1,10 @@
 import pyarrow as pa
 
 from beam_xform.model import types
-from beam_xform.transforms.directive import (
-    Counts,
-    Effect,
-    Example,
-    Inputs,
-    Protection,
-    Signature,
-    Takes,
-    ValueDirective,
-)
+from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.parameters import Column
 from beam_xform.transforms.pseudonyms import has_fixed_text
+from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 
 class Anonymize(ValueDirective):
@@ -38,5 +30,5 @@ class Anonymize(ValueDirective):
         Example("anonymize c", {"c": "  "}, {"c": ""}),
     )
 
-    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
-        return self.pseudonymiser(values), {}
+    def change(self, values: pa.Array, inputs: Inputs) -> Changed:
+        return Changed(self.pseudonymiser(values))

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from beam_xform import monitor
 from beam_xform.errors import Finding, invalid, warning
-from beam_xform.model import arrays, lineage, names, paths, types
+from beam_xform.model import names, paths, types
 from beam_xform.model.chunk import Chunk
 from beam_xform.model.paths import Path
 from beam_xform.transforms.lookup import Lookup
@@ -71,7 +71,14 @@ class Signature:
     protection: Protection = Protection.NONE
     keeps_distinct: bool = False
     """Whether values that differed still do, so that a key stays a key."""
+    keeps_type: bool = False
+    keeps_length: bool = False
+    """Whether a result fits any declared length that the value fitted."""
     uses_key: bool = False
+    uses_subkey: bool = False
+    """Whether it derives a key of its own, and so needs a strong one whatever the algorithm."""
+    may_reject: bool = False
+    """Whether some values make their row a bad one."""
 
 
 @dataclass(frozen=True)
@@ -96,15 +103,19 @@ class Directive(beam.DoFn):
     """A subclass declares its parameters as class attributes, in the order of its syntax."""
 
     keyword: ClassVar[str]
+    variant: ClassVar[str | None] = None
+    """Tells it from other directives with the same keyword."""
     other_spellings: ClassVar[tuple[str, ...]] = ()
     signature: Signature
     """Where it depends on the arguments, `__init__` narrows the one that the class declares."""
     examples: ClassVar[Sequence[Example]]
-    counters: ClassVar[Mapping[str, Finding | None]] = {}
+    counters: Mapping[str, Finding | None] = {}
     """What it counts for the report, each with the warning that a count above zero earns."""
     column: Column
     """The parameter for the column or path that it acts on."""
     parameters: ClassVar[tuple[Parameter[Any], ...]] = ()
+    declared_length: int | None = None
+    """The most characters that the source allows in its column. The plan sets it before `check`."""
 
     def __init_subclass__(cls) -> None:
         declared = tuple(each for each in vars(cls).values() if isinstance(each, Parameter))
@@ -196,6 +207,10 @@ class Directive(beam.DoFn):
         """Judges the directive beside the others that act on the same source field."""
         yield from ()
 
+    def check_key(self) -> None:
+        if self.signature.uses_subkey:
+            self.pseudonymiser.check_is_strong(self.keyword)
+
     def review_lookup(self, lookup: Lookup) -> Iterator[Finding]:
         yield from ()
 
@@ -232,32 +247,6 @@ class Directive(beam.DoFn):
             count = result.tally.entries[self.index, name]
             beam.metrics.Metrics.counter("beam_xform", name).inc(count)
         yield result
-
-
-class ValueDirective(Directive):
-    """A directive that replaces each value of a field: a function from array to array."""
-
-    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
-        """Each array of `inputs.source_values` has one value for each of `values`."""
-        raise NotImplementedError
-
-    def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
-        return lineage.retyped(field, kind)
-
-    def apply(self, chunk: Chunk, path: Path, inputs: Inputs) -> Chunk:
-        if inputs.source_values and paths.ITEMS in path.steps:
-            rows = paths.rows_at(chunk.batch, path)
-            inputs = replace(
-                inputs, source_values=[each.take(rows) for each in inputs.source_values]
-            )
-        counts: dict[str, int] = {}
-
-        def change(field: pa.Field, values: pa.Array) -> tuple[pa.Field, pa.Array]:
-            changed, counted = self.change(arrays.plain(values), inputs)
-            counts.update(counted)
-            return self.changed_field(field, changed.type), changed
-
-        return chunk.with_batch(paths.edit(chunk.batch, path, change)).counting(self.index, counts)
 
 
 def keyword_of(text: str) -> str:

@@ -6,17 +6,10 @@ import pyarrow.compute as pc
 from beam_xform.errors import Finding, warning
 from beam_xform.model import arrays
 from beam_xform.model.names import quote
-from beam_xform.transforms.directive import (
-    Counts,
-    Effect,
-    Example,
-    Inputs,
-    Signature,
-    Takes,
-    ValueDirective,
-)
+from beam_xform.transforms.directive import Effect, Example, Inputs, Signature, Takes
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import Column, LookupName, Name, Optional, Text
+from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 
 class Map(ValueDirective):
@@ -57,13 +50,13 @@ class Map(ValueDirective):
                     "The last wins; remove the other.",
                 )
 
-    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         text = values.cast(pa.string())
         if not len(text):
-            return text, {}
+            return Changed(text)
         lookup = inputs.lookup
         assert lookup, "the pipeline passes it as a side input"
         rows = arrays.per_distinct(text, lambda distinct: lookup.row_numbers(self.key, distinct))
         found = lookup.column(self.value).take(rows)
         mapped = pc.coalesce(found, text if self.default is None else self.default)
-        return mapped, {"misses": rows.null_count - text.null_count}
+        return Changed(mapped, {"misses": rows.null_count - text.null_count})

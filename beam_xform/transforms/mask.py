@@ -4,17 +4,9 @@ import pyarrow.compute as pc
 
 from beam_xform.errors import warning
 from beam_xform.model import arrays
-from beam_xform.transforms.directive import (
-    Counts,
-    Effect,
-    Example,
-    Inputs,
-    Protection,
-    Signature,
-    Takes,
-    ValueDirective,
-)
+from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.parameters import Character, Choice, Column, Flag, Number
+from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 
 class Mask(ValueDirective):
@@ -28,7 +20,13 @@ class Mask(ValueDirective):
     character = Character("CHAR")
     shown = Number("N", least=0)
     strict = Flag("strict")
-    signature = Signature(Effect.REPLACES, Takes("text", pa.types.is_string), Protection.PART)
+    signature = Signature(
+        Effect.REPLACES,
+        Takes("text", pa.types.is_string),
+        Protection.PART,
+        keeps_type=True,
+        keeps_length=True,
+    )
     examples = (
         Example("mask c right # 2", {"c": "123-45-6789"}, {"c": "#########89"}),
         Example("mask c right * 5", {"c": "abcdefghijk"}, {"c": "******ghijk"}),
@@ -41,10 +39,10 @@ class Mask(ValueDirective):
     )
     counters = {"tooShort": warning("too-short", "values too short to mask, and left in clear")}
 
-    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         text = values.cast(pa.string())
         if (masked := self._same_width_ascii(text)) is not None:
-            return masked, {}
+            return Changed(masked)
         lengths = pc.utf8_length(text)
         short = pc.less_equal(lengths, self.shown)
         cover = pc.binary_repeat(
@@ -55,8 +53,8 @@ class Mask(ValueDirective):
         else:
             masked = arrays.concat(cover, arrays.characters(text, -self.shown))
         if self.strict:
-            return pc.if_else(short, pc.binary_repeat(self.character, lengths), masked), {}
-        return masked, {"tooShort": short.true_count}
+            return Changed(pc.if_else(short, pc.binary_repeat(self.character, lengths), masked))
+        return Changed(masked, {"tooShort": short.true_count})
 
     def _same_width_ascii(self, text: pa.StringArray) -> pa.StringArray | None:
         """Card numbers and the like are a matrix of bytes, and masking overwrites its columns."""

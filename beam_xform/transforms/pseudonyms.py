@@ -9,14 +9,16 @@ from typing import Any, Self, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from beam_xform.errors import Finding, RunError, invalid, warning
 from beam_xform.job.secrets import read_secret
-from beam_xform.job.spec import Algorithm
+from beam_xform.job.spec import Algorithm, Anonymization
 from beam_xform.model import arrays, types
 from beam_xform.model.text import as_text
 
-MIN_HMAC_KEY_BYTES = 16
+MIN_KEY_BYTES = 16
 NATIVE_FROM = 10_000
 """Fewer values than this are hashed before Polars would have been imported."""
 
@@ -41,26 +43,48 @@ class Pseudonymiser:
     """Where the key is. The key itself is read on each worker and never pickled."""
     fingerprint: str | None = None
     """That of the key which was validated: a worker that finds another stops."""
+    domain: str | None = None
+    """The whole job's."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.algorithm, self.reference, self.fingerprint)
+        return type(self), (self.algorithm, self.reference, self.fingerprint, self.domain)
 
     @cached_property
     def key(self) -> bytes:
         key = read_secret(self.reference) if self.reference else b""
-        if self.algorithm == "hmac-sha256" and len(key) < MIN_HMAC_KEY_BYTES:
-            raise invalid(
-                "short-key" if key else "missing-key",
-                f"hmac-sha256 needs a key of {MIN_HMAC_KEY_BYTES} bytes or more in "
-                f"{self.reference or 'anonymization.key'}. Make one with: openssl rand -hex 32",
-            )
-        if self.fingerprint and self.fingerprint != _fingerprint(key):
+        if self.algorithm == "hmac-sha256":
+            self._check_length(key, "hmac-sha256")
+        if self.fingerprint and self.fingerprint != _fingerprint(key, self.domain):
             raise RunError(f"This worker finds another key in {self.reference} than the launcher.")
         return key
 
+    @classmethod
+    def of(cls, settings: Anonymization) -> Self:
+        return cls(settings.algorithm, settings.key, domain=settings.domain)
+
     def pinned(self) -> Self:
-        """Check the key, and insist on that very key from now on."""
-        return replace(self, fingerprint=_fingerprint(self.key) if self.key else None)
+        """Checks the key, and insists on that very key from now on."""
+        if self.domain:
+            self.check_is_strong("A domain")
+        return replace(self, fingerprint=_fingerprint(self.key, self.domain) if self.key else None)
+
+    def check_is_strong(self, user: str) -> None:
+        """Subkeys are only as good as the key, whatever the algorithm of pseudonyms allows."""
+        self._check_length(self.key, user)
+
+    def subkey(self, purpose: str, domain: str | None = None, length: int = 32) -> bytes:
+        """HKDF-SHA256 with no salt. A directive's own domain lies inside the job's."""
+        labels = [word.encode() for word in ("beam-xform", purpose, self.domain, domain) if word]
+        info = b"".join(len(label).to_bytes(4) + label for label in labels)
+        return HKDF(SHA256(), length, salt=None, info=info).derive(self.key)
+
+    def _check_length(self, key: bytes, user: str) -> None:
+        if len(key) < MIN_KEY_BYTES:
+            raise invalid(
+                "short-key" if key else "missing-key",
+                f"{user} needs a key of {MIN_KEY_BYTES} bytes or more in "
+                f"{self.reference or 'anonymization.key'}. Make one with: openssl rand -hex 32",
+            )
 
     def warnings(self) -> Iterator[Finding]:
         if not self.reference:
@@ -70,23 +94,26 @@ class Pseudonymiser:
                 "from its pseudonym. Set anonymization.key unless another tool's hashes must join.",
             )
 
-    def __call__(self, values: pa.Array) -> pa.StringArray:
+    def __call__(self, values: pa.Array, domain: str | None = None) -> pa.StringArray:
         if types.is_bytes(values.type):
-            return self._digests(values.cast(pa.binary()))
+            return self._digests(values.cast(pa.binary()), domain)
         text = pc.ascii_rtrim(fixed_text(values), " ")
-        digests = self._digests(text)
+        digests = self._digests(text, domain)
         blank = pc.equal(text, "")
         return pc.if_else(blank, "", digests) if blank.true_count else digests
 
-    def _digests(self, values: pa.Array) -> pa.StringArray:
+    def _digests(self, values: pa.Array, domain: str | None) -> pa.StringArray:
         if not len(values):  # Planning runs on no rows, and perhaps with no key.
             return pa.array([], pa.string())
-        return hex_digests(values, self.algorithm, self.key)
+        # The subkey is used as hex digits, since the native HMAC takes its key as text.
+        key = self.subkey("anonymize", domain).hex().encode() if self.domain or domain else self.key
+        return hex_digests(values, self.algorithm, key)
 
 
-def _fingerprint(key: bytes) -> str:
+def _fingerprint(key: bytes, domain: str | None) -> str:
     # Slow, and unlike any pseudonym: the report that holds it must not help to guess the key.
-    return hashlib.pbkdf2_hmac("sha256", key, b"beam-xform key fingerprint", 10_000)[:8].hex()
+    salt = "beam-xform key fingerprint" + (f" in {domain}" if domain else "")
+    return hashlib.pbkdf2_hmac("sha256", key, salt.encode(), 10_000)[:8].hex()
 
 
 def hex_digests(values: pa.Array, algorithm: Algorithm, key: bytes) -> pa.StringArray:

@@ -4,17 +4,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.model import arrays
-from beam_xform.transforms.directive import (
-    Counts,
-    Effect,
-    Example,
-    Inputs,
-    Protection,
-    Signature,
-    Takes,
-    ValueDirective,
-)
+from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.parameters import Choice, Column
+from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 _NUMPY_UNITS = {"year": "Y", "month": "M", "day": "D"}
 
@@ -32,6 +24,8 @@ class Truncate(ValueDirective):
             "date and timestamp", lambda kind: pa.types.is_date(kind) or pa.types.is_timestamp(kind)
         ),
         Protection.PART,
+        keeps_type=True,
+        keeps_length=True,
     )
     examples = (
         Example("truncate born year", {"born": date(1969, 7, 20)}, {"born": date(1969, 1, 1)}),
@@ -42,17 +36,19 @@ class Truncate(ValueDirective):
         ),
     )
 
-    def change(self, values: pa.Array, inputs: Inputs) -> tuple[pa.Array, Counts]:
+    def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         if (infinite := arrays.is_infinite(values)).true_count:
-            finite, counts = self.change(pc.if_else(infinite, None, values), inputs)
-            return pc.if_else(infinite, values, finite), counts
+            finite = self.change(pc.if_else(infinite, None, values), inputs).values
+            return Changed(pc.if_else(infinite, values, finite))
         if values.null_count == len(values):
-            return values, {}
+            return Changed(values)
         if zone := getattr(values.type, "tz", None):
             starts = self._floor(pc.local_timestamp(values))
             # Where clocks change at midnight, the period starts at its first real moment.
-            return pc.assume_timezone(starts, zone, ambiguous="earliest", nonexistent="latest"), {}
-        return self._floor(values), {}
+            return Changed(
+                pc.assume_timezone(starts, zone, ambiguous="earliest", nonexistent="latest")
+            )
+        return Changed(self._floor(values))
 
     def _floor(self, values: pa.Array) -> pa.Array:
         # NumPy, unlike Arrow, has a calendar for every year that the types can hold.

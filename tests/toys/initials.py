@@ -3,15 +3,9 @@
 import pyarrow as pa
 
 from beam_xform.model import arrays
-from beam_xform.transforms.directive import (
-    Effect,
-    Example,
-    Protection,
-    Signature,
-    Takes,
-    ValueDirective,
-)
+from beam_xform.transforms.directive import Effect, Example, Protection, Signature, Takes
 from beam_xform.transforms.parameters import After, Column, SourceColumn
+from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 TEXT = Takes("text", pa.types.is_string)
 
@@ -32,6 +26,5 @@ class Initials(ValueDirective):
 
     def change(self, values, inputs):
         both = [values, *inputs.source_values]
-        return arrays.concat(
-            *(arrays.characters(each.cast(pa.string()), 0, 1) for each in both)
-        ), {}
+        letters = (arrays.characters(each.cast(pa.string()), 0, 1) for each in both)
+        return Changed(arrays.concat(*letters))

@@ -23,7 +23,7 @@ class Transform(beam.PTransform):
         directives: As in a job file, applied in this order.
         lookups: By name: a list of rows, a file's path or a PCollection, or one of those under
             "rows" in a dict that also has "ignoreCase" or "maxMisses".
-        anonymization: "algorithm" and "key", as in a job file.
+        anonymization: "algorithm", "key" and "domain", as in a job file.
     """
 
     def __init__(

@@ -70,8 +70,8 @@ class FieldEdit:
     def of(cls, chain: Chain) -> FieldEdit:
         destinations = {origin: path for path, origin in chain.origins.items()}
         effects = [(step.origin, step.effect) for step in chain.steps if step.origin]
-        source_inputs = [origin for step in chain.steps for origin in step.source_inputs]
-        named = [*(origin for origin, _ in effects), *source_inputs]
+        also_read = [o for step in chain.steps for o in (*step.source_inputs, step.tested) if o]
+        named = [*(origin for origin, _ in effects), *also_read]
 
         def inside(path: Path) -> dict[str | None, FieldEdit]:
             below = [origin for origin in named if path.holds(origin) and origin != path]
@@ -84,7 +84,7 @@ class FieldEdit:
             return cls(
                 name=destination.steps[-1] if destination else None,
                 dropped=destination is None,
-                reads=path in source_inputs or bool(own & {Effect.REPLACES, Effect.FILTERS}),
+                reads=path in also_read or bool(own & {Effect.REPLACES, Effect.FILTERS}),
                 replaces=Effect.REPLACES in own,
                 inner=inside(path),
             )

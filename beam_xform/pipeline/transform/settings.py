@@ -15,7 +15,7 @@ from beam_xform.model.findings import Findings
 from beam_xform.pipeline.transform.planning import RowPlanner
 from beam_xform.pipeline.transform.rows import fields_of
 from beam_xform.plan import lookups
-from beam_xform.plan.chain import parse_entries
+from beam_xform.plan.chain import parse_entries, pinned_key
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
@@ -50,7 +50,9 @@ class Settings:
         content = {key: value for key, value in given.items() if value is not None}
         arguments = document.parse(_Arguments, content, Surroundings())
         findings = Findings()
-        planner = _planner(arguments, findings)
+        key = pinned_key(arguments.directives, arguments.anonymization, findings)
+        key = key or Pseudonymiser.of(arguments.anonymization)
+        planner = RowPlanner(parse_entries(arguments.directives, key, findings.note))
         used: dict[str, UsedLookup] = {}
         for directive in planner.directives:
             if not directive.lookup:
@@ -80,18 +82,6 @@ def _as_json(name: str, lookup: Any, pcollections: dict[str, beam.PCollection]) 
     if isinstance(lookup, list | tuple):
         return [row if (fields := fields_of(row)) is None else dict(fields) for row in lookup]
     return os.fspath(lookup) if isinstance(lookup, os.PathLike) else lookup
-
-
-def _planner(arguments: _Arguments, findings: Findings) -> RowPlanner:
-    pseudonymiser = Pseudonymiser(arguments.anonymization.algorithm, arguments.anonymization.key)
-    unpinned = RowPlanner(parse_entries(arguments.directives, pseudonymiser, findings.note))
-    if not any(directive.signature.uses_key for directive in unpinned.directives):
-        return unpinned
-    with findings.catching():
-        pseudonymiser = pseudonymiser.pinned()
-        for finding in pseudonymiser.warnings():
-            findings.note(finding)
-    return RowPlanner(parse_entries(arguments.directives, pseudonymiser, findings.note))
 
 
 def _review(entry: UsedLookup, findings: Findings) -> None:
