@@ -13,11 +13,12 @@ from pydantic_core import ErrorDetails
 from beam_xform import storage
 from beam_xform.errors import Finding, JobError, error, guard, invalid
 from beam_xform.job.fields import Surroundings
-from beam_xform.model import names
+from beam_xform.model import json_shape, names, types
 
 Model = TypeVar("Model", bound=BaseModel)
 MAX_BYTES = 256 << 20
-MAX_DEPTH = 32
+MAX_OBJECTS = 10_000_000
+"""In practice these are the rows of a lookup."""
 
 _EXPECTED = {
     "missing": "is required",
@@ -51,6 +52,7 @@ def read(path: str, what: str) -> Any:
         text = storage.read_text(path, what, MAX_BYTES)
         if not text.strip():
             raise invalid("bad-json", f"The {what} {path} is empty.")
+        _check_limits(f"The {what} {path}", text)
         try:
             content = json.loads(text, object_pairs_hook=_object, parse_float=Decimal)
             flaws = list(_repeated_keys(content, ()))
@@ -60,16 +62,31 @@ def read(path: str, what: str) -> Any:
                 f"{path}, line {flaw.lineno}, column {flaw.colno}: not valid JSON ({flaw.msg}). "
                 "JSON takes straight double quotes, and no comments or trailing commas.",
             ) from None
-        except RecursionError:
-            raise invalid("too-large", f"{path} nests more than {MAX_DEPTH} levels deep.") from None
+        except RecursionError:  # Brackets that are never closed get past the check above.
+            raise _too_deep(f"The {what} {path}") from None
         if flaws:
             raise JobError.of(flaws)
         return content
 
 
+def _check_limits(file: str, text: str) -> None:
+    """Parsed JSON takes over ten times the memory of its text, so this comes first."""
+    marks = json_shape.brackets(text.encode()).replace(b"\n", b"")
+    if marks.count(b"[", 1) > MAX_OBJECTS:
+        raise invalid(
+            "too-large",
+            f"{file} is over the limit of {MAX_OBJECTS:,} rows or other objects. Join so large a "
+            "lookup in the source instead.",
+        )
+    if json_shape.too_deep_line(marks) is not None:
+        raise _too_deep(file)
+
+
+def _too_deep(file: str) -> JobError:
+    return invalid("too-large", f"{file} nests more than {types.MAX_NESTING} levels deep.")
+
+
 def _repeated_keys(value: Any, path: tuple[str | int, ...]) -> Iterator[Finding]:
-    if len(path) > MAX_DEPTH:
-        raise RecursionError
     for key in getattr(value, "repeated", ()):
         yield error("repeated-key", f"{_json_path([*path, key])} is given twice. Keep one.")
     if isinstance(value, dict | list):

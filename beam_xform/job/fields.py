@@ -86,6 +86,12 @@ def _delimiter(text: str) -> str:
     return text
 
 
+def _separator(text: str) -> str:
+    if len(text) != 1 or text.isalnum() or text in '+-"\\\r\n\0':
+        raise ValueError('must be one character that is no part of a number, such as "," or "."')
+    return text
+
+
 def _encoding(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), name)
@@ -116,6 +122,7 @@ Secret = Annotated[
     str, _completed(Surroundings.refer), Field(json_schema_extra={"pattern": REFERENCE})
 ]
 Delimiter = Annotated[str, AfterValidator(_delimiter)]
+Separator = Annotated[str, AfterValidator(_separator)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Name = Annotated[str, Field(min_length=1)]

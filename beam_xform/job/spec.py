@@ -5,7 +5,15 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from beam_xform import systems
@@ -19,6 +27,7 @@ from beam_xform.job.fields import (
     Name,
     RelativePath,
     Secret,
+    Separator,
     Surroundings,
     rows_or_location,
     short_for,
@@ -76,9 +85,24 @@ class Source(_Endpoint):
     header: bool | None = None
     """CSV: false takes the names from `columns`; true trusts a header that looks like data."""
     quotes: bool | None = None
-    """CSV: false reads a quote as any other character; true trusts quotes in a TSV file."""
+    """CSV: false reads a quote as any other character; true trusts a quoted cell whose lines
+    could be rows."""
     password: Secret | None = None
     """Databases: env:NAME, file:PATH or gcp-secret:projects/…"""
+    escape: Delimiter | None = None
+    """CSV: the character before a quote inside a quoted cell, such as Spark's backslash."""
+    decimal: Separator = "."
+    """CSV: the decimal separator in columns that are typed as numbers."""
+    thousands: Separator | None = None
+    """CSV: what separates groups of three digits in columns that are typed as numbers."""
+
+    @model_validator(mode="after")
+    def _characters_differ(self) -> Self:
+        if self.thousands == self.decimal:
+            raise ValueError('needs a "decimal" other than its "thousands", such as "," with "."')
+        if self.escape and self.escape == self.delimiter:
+            raise ValueError('needs an "escape" other than its "delimiter"')
+        return self
 
 
 class Target(_Endpoint):

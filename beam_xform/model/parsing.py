@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
@@ -22,6 +23,7 @@ _TYPES = {
     "json": types.JSON,
 }
 _ZONED = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)\s*$")
+_SEPARATED_NUMBER = r"^[+-]?\d*([.,'’_\pZ]\d+)+$"  # noqa: RUF001
 _DOUBLE_DIGITS = 17
 
 
@@ -31,6 +33,38 @@ class BadValue(Exception):
     def __init__(self, reason: str, column: str | None = None) -> None:
         super().__init__(reason)
         self.reason, self.column = reason, column
+
+
+@dataclass(frozen=True)
+class Separators:
+    """How a CSV file writes its numbers."""
+
+    decimal: str
+    thousands: str | None
+
+    def removed(self, text: pa.StringArray) -> pa.StringArray:
+        """The numbers with a decimal point and no grouping. Raises ValueError for any other."""
+        if self == Separators(".", None):
+            return text
+        whole = r"\d*"
+        if self.thousands:
+            whole += rf"|[1-9]\d{{0,2}}(\Q{self.thousands}\E\d{{3}})+"
+        number = rf"^[+-]?(({whole})(\Q{self.decimal}\E\d*)?([eE][+-]?\d+)?|[A-Za-z]+)$"
+        if pc.match_substring_regex(text, number).false_count:
+            raise ValueError("wrongly grouped, or with another separator")
+        if self.thousands:
+            text = pc.replace_substring(text, self.thousands, "")
+        return pc.replace_substring(text, self.decimal, ".")
+
+    def advice(self, text: pa.StringArray) -> str | None:
+        """What to set, if it may be the separators that keep these values from being read."""
+        if not pc.match_substring_regex(text, _SEPARATED_NUMBER).true_count:
+            return None
+        thousands = names.quote(self.thousands) if self.thousands else "none"
+        return (
+            f'its separators are taken to be {names.quote(self.decimal)} for "decimal" and '
+            f'{thousands} for "thousands", and "source" sets both'
+        )
 
 
 def declared_type(word: str, spelling: str | None, examples: Iterable[str] = ()) -> pa.DataType:
@@ -69,7 +103,12 @@ def _check_spelling(spelling: str) -> None:
         )
 
 
-def parse(text: pa.StringArray, field: pa.Field, spelling: str | None = None) -> pa.Array:
+def parse(
+    text: pa.StringArray,
+    field: pa.Field,
+    spelling: str | None = None,
+    separators: Separators | None = None,
+) -> pa.Array:
     kind = field.type
     if kind == pa.string():
         return text
@@ -78,17 +117,26 @@ def parse(text: pa.StringArray, field: pa.Field, spelling: str | None = None) ->
     text = pc.ascii_trim_whitespace(text)
     if (empty := pc.equal(text, "")).true_count:
         text = pc.if_else(empty, None, text)
+    separators = separators if _is_number(kind) else None
     try:
         if spelling:
             return arrays.per_distinct(text, lambda distinct: _moments(distinct, kind, spelling))
         if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
             raise ValueError("Arrow would read this as hexadecimal")
-        values = text.cast(kind)
+        plain = separators.removed(text) if separators else text
+        values = plain.cast(kind)
         if kind == pa.float64():
-            _check_precision(text, values)
+            _check_precision(plain, values)
         return values
     except ValueError:
-        raise BadValue(_expected(kind, spelling), field.name) from None
+        reasons = [_expected(kind, spelling), separators.advice(text) if separators else None]
+        raise BadValue("; ".join(filter(None, reasons)), field.name) from None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
 
 
 def _expected(kind: pa.DataType, spelling: str | None) -> str:

@@ -7,10 +7,11 @@ import pyarrow as pa
 from beam_xform import storage
 from beam_xform.connectors.base import Request, Usage
 from beam_xform.connectors.files.formats import FORMATS, format_of
+from beam_xform.connectors.files.formats.lines import LineReader
 from beam_xform.connectors.files.table import FileTable
 from beam_xform.errors import RunError, invalid
 from beam_xform.job import document, spec
-from beam_xform.model import names
+from beam_xform.model import arrays, names
 from beam_xform.model.findings import Note
 from beam_xform.model.text import as_text
 from beam_xform.transforms import lookup
@@ -35,7 +36,9 @@ def _read_file(name: str, path: str, file_format: spec.FileFormat, note: Note) -
         return pa.Table.from_batches(_text_batches(name, path, file_format, note)).combine_chunks()
     except RunError as failure:  # Its advice is about the options of a source.
         flaw = str(failure).partition(". ")[0]
-        advice = "A lookup's file must be plain: UTF-8, with its header first and no bad row."
+        advice = (
+            "A lookup's file takes no options: save it as plain UTF-8 with no bad row, or as JSON."
+        )
         raise invalid("bad-lookup", f"{flaw}. {advice}") from None
 
 
@@ -45,14 +48,24 @@ def _text_batches(
     storage.check_scheme(path)
     if not storage.is_file(path):
         raise invalid("missing-file", f"There is no lookup file at {path}. Check the path.")
-    if storage.version(path)[0] > document.MAX_BYTES:
-        limit = f"the limit of {document.MAX_BYTES >> 20} MiB"
-        raise invalid("too-large", f"The lookup {names.quote(name)} is over {limit}.")
-    request = Request.whole(name)
-    reader = FORMATS[file_format].reader(spec.Source(url=path), request)
+    reader = FORMATS[file_format].reader(spec.Source(url=path), Request.whole(name), is_lookup=True)
+    _check_bytes(name, storage.version(path)[0])
+    if isinstance(reader, LineReader):
+        _check_bytes(name, reader.text_size(path, document.MAX_BYTES))
     table = FileTable.inspected([path], reader, note).used_for(Usage(keeps_spelling=True))
     yield pa.record_batch({field: pa.array([], pa.string()) for field in table.schema.names})
-    rows = 0
+    rows = size = 0
     for chunk in table.chunks(table.schema, max_rejects=0):
+        columns = list(map(as_text, chunk.batch.columns))
         lookup.check_size(name, rows := rows + chunk.batch.num_rows)
-        yield pa.record_batch(list(map(as_text, chunk.batch.columns)), table.schema.names)
+        _check_bytes(name, size := size + sum(len(arrays.content(text)) for text in columns))
+        yield pa.record_batch(columns, table.schema.names)
+
+
+def _check_bytes(name: str, size: int) -> None:
+    if size > document.MAX_BYTES:
+        raise invalid(
+            "too-large",
+            f"The lookup {names.quote(name)} is over the limit of {document.MAX_BYTES >> 20} MiB, "
+            "packed or unpacked. Join it in the source instead.",
+        )

@@ -1,8 +1,10 @@
+import gzip
 from decimal import Decimal
 
 import pyarrow as pa
 import pytest
 
+from beam_xform.job import document
 from beam_xform.transforms import lookup
 
 MAP = "map state states long short ??"
@@ -60,3 +62,47 @@ def test_is_indexed_once_and_not_for_each_batch(project, small_chunks):
 def test_beyond_the_limit(project, monkeypatch):
     monkeypatch.setattr(lookup, "MAX_ROWS", 1)
     assert project.job(MAP, lookups={"states": ROWS}).codes() == ["too-large"]
+
+
+@pytest.mark.parametrize("title", ["States\n", "States,\n,\n", "States\nAs of 2024\n\n"])
+def test_a_title_above_the_header(project, title):
+    project.write("s.csv", f"{title}long,short\nOhio,OH\nUtah,UT\n")
+    assert project.job(MAP, lookups={"states": "s.csv"}).previewed()[0]["state"] == "OH"
+
+
+def test_the_sources_options_do_not_apply(project):
+    project.write("s.csv", 'long,short\nOhio,"1.300\\"\n')
+    source = {"escape": "\\", "decimal": ",", "thousands": "."}
+    project.job(MAP, source=source, lookups={"states": "s.csv"})
+    assert project.previewed()[0]["state"] == "1.300\\"
+
+
+def test_json_beyond_the_limit_is_refused_before_it_is_parsed(project, monkeypatch):
+    monkeypatch.setattr(document, "MAX_OBJECTS", 20)
+    row = '{"long": "[{Ohio}]", "short": "OH"}'
+    project.write("s.json", f"[{','.join([row] * 20)}]")
+    assert project.job(MAP, lookups={"states": "s.json"}).codes() == []
+    project.write("s.json", f"[{','.join([row] * 21)}, what no parser gets past")
+    assert "s.json is over the limit of 20 rows" in project.failure(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("s.csv.gz", gzip.compress(b"long,short\n" + b"\n" * 10_000)),
+        ("s.jsonl.gz", gzip.compress(b'{"long":"Ohio","short":"OH"}\n' * 500)),
+        ("s.parquet", pa.table({"long": ["Ohio"] * 2000, "short": ["OH"] * 2000})),
+    ],
+    ids=["CSV", "JSON Lines", "Parquet"],
+)
+def test_the_limit_is_on_the_unpacked_size(project, monkeypatch, name, content):
+    monkeypatch.setattr(document, "MAX_BYTES", 5000)
+    assert project.write(name, content).stat().st_size < 5000
+    assert 'The lookup "states" is over' in project.job(MAP, lookups={"states": name}).failure(2)
+
+
+@pytest.mark.parametrize(("levels", "codes"), [(32, []), (33, ["too-large"])])
+def test_the_nesting_limit(project, levels, codes):
+    deep = "[\n" * (levels - 2) + "]" * (levels - 2)
+    project.write("s.json", f'[{{"long": "Ohio", "short": "OH", "other": {deep}}}]')
+    assert project.job(MAP, lookups={"states": "s.json"}).codes() == codes

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -202,4 +203,177 @@ def test_escape_formulas(project):
     assert project.text() == "=a,b\n=1+1,-5\n@x,a;=1\n"
     project.job(source={"delimiter": ","}, target={"escapeFormulas": True}).run()
     assert project.text() == "'=a,b\n'=1+1,-5\n'@x,\"a;=1\"\n"
+    assert project.codes("verify") == []
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,note,pin\n1,"rush,11\n2,b,22\n3,pipe 7",33\n',
+        'id,note,pin\r\n1,"rush,11\r\n2,pipe 7",22',
+        'id;note;pin\n1;"rush;11\n\n2;b;22\n3;pipe 7";33\n',
+        'id,note,pin\n1,"rush, then call,11\n2,b\n3,c,33\n4,pipe 7",44\n',
+        'note,pin\n"rush,11\npipe 7",22\n',
+        'pin,note\n11,"rush\n22,pipe 7"\n',
+        'a,b,pin\n"rush,x,11\ny,pipe 7",22\n',
+        'id, note, pin\n1,"rush, 11\n2, b, 22\n3, pipe 7", 33\n',
+        '"id","note","pin"\n1,"rush,11\n2,pipe 7",22\n',
+    ],
+    ids=range(9),
+)
+def test_stray_quotes_that_may_have_swallowed_rows(project, content):
+    project.write("data/t.csv", content)
+    message = project.job("nullify pin", maxRejects=9).failure(1)
+    assert "t.csv, line 2: the lines between two quotes" in message
+    assert 'Set "quotes"' in message
+    assert not project.out.exists()
+
+
+def test_the_job_says_what_doubtful_quotes_mean(project, small_chunks):
+    project.write("data/t.csv", "id,note,pin\n" + "0,a,0\n" * 500 + '1,"rush,11\n2,pipe 7",22\n')
+    assert "line 502" in project.job().failure(1)
+    project.job(source={"quotes": False}).run()
+    assert [row["note"] for row in project.rows()[500:]] == ['"rush', 'pipe 7"']
+    project.job(source={"quotes": True}).run()
+    assert [row["note"] for row in project.rows()[500:]] == ["rush,11\n2,pipe 7"]
+    assert project.codes("verify") == []
+
+
+@pytest.mark.parametrize("header", ["cell,n", "n,cell", "n,cell,m", "cell"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1 Elm St, Apt 2\nSalem, OR",
+        "Acme, Inc.,\n1 Elm St,\nSalem, OR, USA",
+        "Dear Pat,\n\nit is 1,300 in all.\nYours, Jo\nSales",
+        '{\n  "a": [1,2],\n  "b": 3\n}',
+    ],
+    ids=range(4),
+)
+def test_ordinary_cells_of_several_lines_need_no_option(project, header, cell):
+    row = {name: cell if name == "cell" else "7" for name in header.split(",")}
+    csv.writer(text := io.StringIO()).writerows([row, row.values(), row.values()])
+    project.write("data/t.csv", text.getvalue())
+    assert project.job(columns=list(row)).previewed() == [row, row]
+
+
+@pytest.mark.parametrize("header", ['"id", "note"', "id,note", ' "id" ,  "note" '])
+def test_spaces_around_a_quoted_cell_are_padding(project, small_chunks, header):
+    body = '1, "Li, Jo"\n2, "two\nlines "" "\n3,  ""\n4, 5" nail\n'
+    project.write("data/t.csv", f"{header}\n{body * 50}")
+    project.job(columns=["id", "note"]).run()
+    notes = [row["note"] for row in project.rows()]
+    assert notes == ["Li, Jo", 'two\nlines " ', "", ' 5" nail'] * 50
+
+
+def test_a_quote_after_a_space_is_text_where_no_cell_is_padded(project):
+    project.write("data/t.csv", 'a,b\n1, "Hi" he said\n2,"x, ""y"", z"\n')
+    assert [row["b"] for row in project.job().previewed()] == [' "Hi" he said', 'x, "y", z']
+
+
+SPARK = {
+    r'"says \"hi\", twice"': 'says "hi", twice',
+    r'"5\""': '5"',
+    r'"a, b\\"': "a, b\\",
+    r'"\\\"' + '\n\\\\"': '\\"\n\\',
+    r'"a, C:\dir"': r"a, C:\dir",
+    r"C:\dir\\": r"C:\dir\\",
+    '""': "",
+    r"\N": None,
+}
+
+
+def test_backslashes_as_spark_writes_them(project, small_chunks):
+    project.write("data/t.csv", r'"a \"b\"",n' + "\n" + "".join(f"{c},1\n" for c in SPARK) * 40)
+    source = {"escape": "\\", "nullValues": [r"\N"]}
+    project.job(source=source, target={"format": "parquet"}).run()
+    assert len(project.parts()) > 4
+    assert [row['a "b"'] for row in project.rows()] == [*SPARK.values()] * 40
+    assert project.codes("verify") == []
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'a,b\n1,"says \\"hi\\", twice"\n',
+        'a,b\n1,"5\\""\n',
+        'a,b\n1,"5\\",x"\n',
+        'a,b\n1,"x\n\\"y"\n',
+        'a,"b \\"c\\""\n1,2\n',
+    ],
+    ids=range(5),
+)
+def test_the_message_names_escape(project, content):
+    project.write("data/t.csv", content)
+    assert r'Set "escape": "\\"' in project.job(source={"delimiter": ","}).failure(1)
+
+
+def numbers(project, kind, cells, **source):
+    project.write("data/t.csv", "text;n\n" + "".join(f"{cell};{cell}\n" for cell in cells))
+    columns = ["text", {"name": "n", "type": kind}]
+    return project.job(source=source, columns=columns, target={"format": "parquet"}, maxRejects=0)
+
+
+GERMAN = {"decimal": ",", "thousands": "."}
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "values"),
+    [
+        ("decimal(12,2)", {"decimal": ","}, {"12,50": 12.5, "-0,25": -0.25, "7": 7}),
+        ("decimal(12,2)", GERMAN, {"1.300,00": 1300, "1300,5": 1300.5, "-1.234.567": -1234567}),
+        ("decimal(12,2)", {"thousands": ","}, {"1,300.00": 1300, "0.5": 0.5}),
+        (
+            "double",
+            {"decimal": ",", "thousands": "\u202f"},
+            {"1\u202f300,5": 1300.5, "1,5E3": 1500},
+        ),
+        ("long", {"thousands": "'"}, {"1'000'000": 10**6, "999": 999}),
+    ],
+    ids=range(5),
+)
+def test_decimal_and_thousands(project, small_chunks, kind, source, values):
+    cells = list(values) * 60
+    message = numbers(project, kind, cells).failure(1)
+    assert '"decimal"' in message
+    assert '"thousands"' in message
+    numbers(project, kind, cells, **source).run()
+    assert project.rows() == [{"text": cell, "n": values[cell]} for cell in cells]
+
+
+@pytest.mark.parametrize(
+    "cell", ["12.50", "1.2345", "1234.567", "0.123", ".123", "1.234.", "1,234.5", "1,2,3", "1..234"]
+)
+def test_a_wrongly_grouped_number_is_a_bad_row(project, cell):
+    message = numbers(project, "decimal(12,4)", ["1", cell], **GERMAN).failure(1)
+    assert 'line 3, column "n": the value cannot be read' in message
+
+
+def test_a_point_is_no_second_decimal_separator(project):
+    assert "line 2" in numbers(project, "double", ["1.300"], decimal=",").failure(1)
+
+
+@pytest.mark.parametrize(
+    "source", [{"thousands": "."}, {"decimal": "5"}, {"escape": ";", "delimiter": ";"}]
+)
+def test_options_that_cannot_be_meant(project, source):
+    assert "$.source" in project.job(source=source).failure(2)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+@pytest.mark.parametrize(("length", "status"), [(4000, 0), (4100, 1)])
+def test_the_row_limit_is_exact(project, small_chunks, monkeypatch, name, length, status):
+    monkeypatch.setattr(lines, "MAX_ROW_BYTES", 4096)
+    text = f"a,b\n1,2\n3,{'x' * length}\n4,5\n".encode()
+    project.write(f"data/{name}", gzip.compress(text) if name.endswith("gz") else text)
+    result = project.job().cli("run")
+    assert result.exit_code == status
+    assert ("line 3: the row is over the limit" in result.stderr) == bool(status)
+
+
+def test_json_strings_differ_from_other_json_values(project):
+    documents = ['"123"', "123", '"null"', "null", '""', '{"a": "b"}']
+    project.write("data/t.parquet", pa.table({"j": pa.array(documents, pa.json_())}))
+    project.job(target={"format": "csv"}).run()
+    assert [row["j"] for row in project.rows()] == documents
     assert project.codes("verify") == []

@@ -107,3 +107,58 @@ def test_nested_fields_can_be_typed(project):
 def test_a_path_into_what_is_not_always_a_record(project):
     project.write("data/t.jsonl", '{"a":{"pin":"12"}}\n{"a":""}\n')
     assert '"a" is read as json, which a path cannot enter' in project.job("drop a.pin").failure(2)
+
+
+LATE = {
+    "a key": ('{"pin":"11"}', '{"PIN":"7777"}', "pin"),
+    "both on a line": ('{"pin":"11"}', '{"pin":"11","Pin":"7777"}', "pin"),
+    "padded": ('{"pin":"11"}', '{"pin ":"7777"}', "pin"),
+    "in a record": ('{"a":{"pin":"11"}}', '{"a":{"Pin":"7777"}}', "a.pin"),
+    "the record": ('{"a":{"pin":"11"}}', '{"A":{"pin":"7777"}}', "a.pin"),
+    "in a list": ('{"a":[{"b":{"pin":"11"}}]}', '{"a":[{"b":{"PIN":"7777"}}]}', "a[].b.pin"),
+}
+
+
+@pytest.mark.parametrize("target", ["jsonl", "parquet"])
+@pytest.mark.parametrize(("early", "late", "path"), LATE.values(), ids=LATE)
+def test_a_late_key_in_another_case_stops_the_run(project, short_sample, target, early, late, path):
+    project.write("data/t.jsonl", f"{early}\n" * 10 + late)
+    project.job(f"mask {path} left * 0", target={"format": target}, maxRejects=5)
+    assert "t.jsonl, line 11 has" in project.failure(1)
+    assert not project.out.exists()
+
+
+def test_both_spellings_of_a_key_can_be_protected(project, short_sample):
+    project.write("data/t.jsonl", '{"pin":"11"}\n' * 10 + '{"Pin":"777"}\n')
+    project.job("mask pin left * 0", "mask Pin left * 0").run()
+    assert project.rows()[-2:] == [{"pin": "**", "Pin": None}, {"pin": None, "Pin": "***"}]
+
+
+@pytest.mark.parametrize(("shape", "path"), [('{"n":%s}', "n"), ('{"a":[{"n":%s}]}', "a[].n")])
+def test_the_advice_for_a_late_fraction_works(project, short_sample, shape, path):
+    project.write("data/t.jsonl", f"{shape % 10}\n" * 20 + shape % 10.5)
+    message = project.job(target={"format": "parquet"}).failure(1)
+    assert f'give "{path}" the "type" "double", "decimal(p,s)"' in message
+    project.job(target={"format": "parquet"}, columns=["*", {"name": path, "type": "double"}]).run()
+    assert project.rows()[-2:] == [json.loads(shape % 10), json.loads(shape % 10.5)]
+
+
+@pytest.mark.parametrize("early", [0, 20])
+@pytest.mark.parametrize("columns", [None, [{"name": "a", "type": "json"}]])
+def test_the_nesting_limit(project, short_sample, early, columns):
+    def nested(levels):
+        line = '{"a":' + "[" * (levels - 1) + r'"\\","\"[[[{"' + "]" * (levels - 1) + "}\n"
+        project.write("data/t.jsonl", '{"a":1}\n{"a":"]]"}\n' * early + line)
+        return project.job(columns=columns)
+
+    assert f"line {2 * early + 1} nests beyond the limit of 32 levels" in nested(33).failure(1)
+    nested(32).run()
+
+
+def test_in_csv_only_values_of_mixed_types_are_json(project, short_sample):
+    early = '{"mixed":123,"rare":null}\n{"mixed":"123","rare":null}\n' * 5
+    project.write("data/t.jsonl", early + '{"rare":"12345"}\n')
+    project.job(target={"format": "csv"}).run()
+    assert [row["mixed"] for row in project.rows()[:2]] == ["123", '"123"']
+    assert project.rows()[-1]["rare"] == "12345"
+    assert project.codes("verify") == []

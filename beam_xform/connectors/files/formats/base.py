@@ -1,6 +1,7 @@
 """What a file format provides."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, ClassVar
@@ -63,11 +64,13 @@ def align(in_file: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     """The known column that each name in a file means, where there is one."""
     exact = set(in_file).intersection(known)
     aligned = {name: name for name in in_file if name in exact}
-    free = [name for name in known if name not in exact]
+    free: dict[str, list[str]] = defaultdict(list)
+    for name in known:
+        if name not in exact:
+            free[names.fold(name)].append(name)
     for name in in_file:
-        if name not in exact and len(alike := names.matches(name, free)) == 1:
-            aligned[name] = alike[0]
-            free.remove(alike[0])
+        if name not in exact and len(alike := free[names.fold(name)]) == 1:
+            aligned[name] = alike.pop()
     return aligned
 
 
@@ -86,6 +89,8 @@ class Reader(ABC):
     request: Request
     own_output: bool = False
     """Whether this tool wrote the files, so that nothing about them needs guessing."""
+    is_lookup: bool = False
+    """A lookup has no options to settle a doubtful header, and its names reach no target."""
 
     declares_names: ClassVar[bool] = True
 

@@ -1,14 +1,13 @@
 """Finds a CSV file's delimiter and header, or says which option settles them."""
 
 import codecs
-import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 
 from beam_xform.connectors.base import Request
-from beam_xform.connectors.files.formats.csv_syntax import CsvSyntax, syntax_for
+from beam_xform.connectors.files.formats.csv_syntax import ESCAPE_ADVICE, Dialect
 from beam_xform.connectors.files.formats.lines import Stretch, count_lines, undecodable
 from beam_xform.errors import RunError
 from beam_xform.job import spec
@@ -16,22 +15,19 @@ from beam_xform.model import names
 
 HEAD_BYTES = 1 << 20
 _DELIMITERS = ",;\t|"
-_SAMPLED_RECORDS = 30
 _LOOKS_LIKE_DATA = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\w+|\d{4}-\d\d-\d\dT.*")
 
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
+    dialect: Dialect
     names: tuple[str, ...]
     width: int
     """The cells in a row: one for each name, and then any trailing empty ones."""
     body: Stretch
-    has_quotes: bool
 
-    @property
-    def syntax(self) -> CsvSyntax:
-        return syntax_for(self.delimiter, self.has_quotes)
+    def boundary(self, text: bytes, is_last: bool) -> int:
+        return self.dialect.boundary(self.width, text, is_last)
 
 
 @dataclass(frozen=True)
@@ -63,15 +59,11 @@ class _Row:
 class _Reading:
     """The first rows of a file, supposing one delimiter."""
 
-    def __init__(
-        self, text: bytes, start: int, delimiter: str, has_quotes: bool, request: Request
-    ) -> None:
-        self.delimiter = delimiter
-        records = syntax_for(delimiter, has_quotes).leading_records(text[start:], _SAMPLED_RECORDS)
+    def __init__(self, text: bytes, start: int, dialect: Dialect, request: Request) -> None:
+        self.dialect = dialect.fitted_to(text[start:])
+        records = self.dialect.leading_records(text[start:])
         ends = list(accumulate(map(len, records), initial=start))
-        rows = map(
-            _Row, (_cells(record, delimiter, has_quotes) for record in records), ends, ends[1:]
-        )
+        rows = map(_Row, (_cells(record, self.dialect) for record in records), ends, ends[1:])
         self.rows = [row for row in rows if row.filled]
         mentioned = {cell for row in self.rows for cell in row.cells}
         mentioned = set(filter(request.mentions, mentioned - {""}))
@@ -94,15 +86,19 @@ class _Reading:
         return self.hits[at], width > 1, alike / len(self.rows)
 
 
-def _cells(record: bytes, delimiter: str, has_quotes: bool) -> list[str]:
-    line = record[: csv.field_size_limit()].decode(errors="replace")
-    cells = (
-        next(csv.reader([line], delimiter=delimiter), []) if has_quotes else line.split(delimiter)
-    )
+def _cells(record: bytes, dialect: Dialect) -> list[str]:
+    # Python's csv module refuses a cell of over 128 KiB, by a setting that the process shares.
+    line = dialect.standard(record).decode(errors="replace").rstrip("\r\n")
+    delimiter = re.escape(dialect.delimiter)
+    quoted = "(?!)()" if dialect.quotes is False else '"((?:[^"]++|"")*+)"'
+    found = re.findall(f"(?:{quoted}|([^{delimiter}]*+)){delimiter}", line + dialect.delimiter)
+    cells = [inside.replace('""', '"') or unquoted for inside, unquoted in found]
     return [cell.strip() for cell in cells]
 
 
-def read_head(path: str, text: bytes, settings: spec.Source, request: Request) -> Head:
+def read_head(
+    path: str, text: bytes, settings: spec.Source, request: Request, is_lookup: bool
+) -> Head:
     """`text` is the file's first HEAD_BYTES."""
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
         raise undecodable(path, "UTF-8")
@@ -114,8 +110,6 @@ def read_head(path: str, text: bytes, settings: spec.Source, request: Request) -
     is_first = settings.header is not None or bool(settings.skip_rows)
     reading = _best_reading(path, text, start, settings, request, is_first)
 
-    has_quotes = settings.quotes is not False
-
     def stretch(offset: int) -> Stretch:
         return Stretch(offset, 1 + count_lines(text, offset))
 
@@ -123,12 +117,12 @@ def read_head(path: str, text: bytes, settings: spec.Source, request: Request) -
         rows, listed = reading.rows, tuple(request.entry.listed)
         if not listed:
             raise RunError(f'{path} has no header, so "columns" must name its columns, in order.')
-        layout = Layout(
-            reading.delimiter, listed, _width(len(listed), 0, rows), stretch(start), has_quotes
-        )
+        layout = Layout(reading.dialect, listed, _width(len(listed), 0, rows), stretch(start))
         return Head(layout, 0, [row.cells for row in rows], _is_spaced(text, layout, rows))
 
     if not reading.rows:
+        if reading.dialect.lacks_escape(text[start:].partition(b"\n")[0]):
+            raise RunError(f"{path}, line {stretch(start).line}: {ESCAPE_ADVICE}.")
         below = ' below "skipRows"' if settings.skip_rows else ""
         raise RunError(
             f"{path} has no header: it is empty{below}, or its first line has an unclosed quote "
@@ -139,19 +133,21 @@ def read_head(path: str, text: bytes, settings: spec.Source, request: Request) -
     where = f"{path}, line {stretch(header.start).line}"
     if any("\ufffd" in cell for cell in header.cells) and "\ufffd".encode() not in text:
         raise undecodable(where, "UTF-8")
-    if not settings.header:
+    if not (settings.header or (is_lookup and at)):
         _check_is_header(where, reading, at)
     columns = _names(where, header)
     width = _width(len(columns), len(header.cells), rows)
-    layout = Layout(reading.delimiter, columns, width, stretch(header.end), has_quotes)
+    layout = Layout(reading.dialect, columns, width, stretch(header.end))
     return Head(layout, at, [row.cells for row in rows], _is_spaced(text, layout, rows))
 
 
 def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
     body = b"".join(text[row.start : row.end] for row in rows)
-    delimiter = layout.delimiter.encode()
-    return len(rows) * (layout.width - 1) > 0 and (
-        body.count(delimiter) == body.count(delimiter + b" ")
+    delimiter = layout.dialect.delimiter.encode()
+    return (
+        len(rows) * (layout.width - 1) > 0
+        and body.count(delimiter) == body.count(delimiter + b" ")
+        and delimiter + b" " in layout.dialect.standard(body)
     )
 
 
@@ -162,15 +158,15 @@ def _best_reading(
     if not settings.delimiter and "," not in candidates:
         candidates = [",", *candidates]  # The file may have one column.
     readings = [
-        _Reading(text, start, delimiter, settings.quotes is not False, request)
+        _Reading(text, start, Dialect(delimiter, settings.quotes, settings.escape), request)
         for delimiter in candidates
     ]
     best = max(reading.merit(is_first) for reading in readings)
     winners = [reading for reading in readings if reading.merit(is_first) == best]
     if len(winners) > 1 and best[1]:
+        delimiters = names.listing(winner.dialect.delimiter for winner in winners)
         raise RunError(
-            f"{path} could be separated by any of {names.listing(w.delimiter for w in winners)}. "
-            'Set "delimiter" in "source".'
+            f'{path} could be separated by any of {delimiters}. Set "delimiter" in "source".'
         )
     return winners[0]
 

@@ -10,14 +10,13 @@ from pyarrow import csv
 
 from beam_xform.connectors.files.formats.base import Rows, Selection
 from beam_xform.connectors.files.formats.csv_layout import HEAD_BYTES, Head, Layout, read_head
+from beam_xform.connectors.files.formats.csv_syntax import ESCAPE_ADVICE
 from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch
 from beam_xform.errors import RunError, warning
 from beam_xform.model import names, parsing
-from beam_xform.model.arrays import batch_of, empty_batch, occurring, single_batch
+from beam_xform.model.arrays import batch_of, empty_batch, single_batch
 from beam_xform.model.findings import Note
 from beam_xform.model.parsing import BadValue
-
-_ROW_INSIDE = r"(?s)\t.*\n|\n.*\t"
 
 
 class CsvReader(LineReader):
@@ -31,7 +30,8 @@ class CsvReader(LineReader):
         if head.is_spaced:
             message = (
                 f"{path} has a space after every delimiter. The spaces are read as part of the "
-                "values, and so change pseudonyms and lookups; remove them if they are padding."
+                "unquoted values, and so change pseudonyms and lookups; remove them if they are "
+                "padding."
             )
             note(warning("spaced-cells", message))
         if not head.rows:
@@ -47,22 +47,24 @@ class CsvReader(LineReader):
 
     def split(self, path: str) -> Iterator[tuple[Layout, Stretch]]:
         layout = self._head(path).layout
-        for stretch in self.stretches(path, layout.body, layout.syntax.boundary):
+        for stretch in self.stretches(path, layout.body, layout.boundary):
             yield layout, stretch
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
         layout, stretch = span
         parser = _Parser(self, path, layout, selection)
-        for line, text in self.blocks(path, stretch, layout.syntax.boundary):
+        for line, text in self.blocks(path, stretch, layout.boundary):
             yield parser.rows(line, text)
 
     def _head(self, path: str) -> Head:
         known: dict[str, Any] = {"delimiter": self.settings.delimiter or self.usual_delimiter}
         if self.own_output:
-            known["header"] = True
+            known |= {"header": True, "quotes": True}
         with self.text(path) as stream:
             text = stream.read(HEAD_BYTES)
-        return read_head(path, text, self.settings.model_copy(update=known), self.request)
+        return read_head(
+            path, text, self.settings.model_copy(update=known), self.request, self.is_lookup
+        )
 
     def _type(self, name: str, examples: list[str]) -> pa.DataType:
         if not (declared := self.request.typing(name)):
@@ -77,20 +79,23 @@ class TsvReader(CsvReader):
 class _Parser(BlockParser):
     def __init__(self, reader: CsvReader, path: str, layout: Layout, selection: Selection) -> None:
         super().__init__(path, selection.max_rejects)
-        self.reader, self.layout = reader, layout
+        self.reader, self.layout, self.dialect = reader, layout, layout.dialect
+        self.separators = parsing.Separators(reader.settings.decimal, reader.settings.thousands)
         self.fields, self.left_behind = selection.match(path, layout.names)
 
     def records(self, text: bytes) -> list[bytes]:
-        return self.layout.syntax.records(text)
+        return self.dialect.records(text)
 
     def parse(self, text: bytes) -> Rows:
         try:
-            cells = self._cells(text)
+            cells = self._cells(self.dialect.standard(text))
         except pa.ArrowInvalid:
-            if text.strip(f' \t\r\n"{self.layout.delimiter}'.encode()):
+            if self.dialect.lacks_escape(text):
+                raise BadValue(ESCAPE_ADVICE) from None
+            if text.strip(f' \t\r\n"{self.dialect.delimiter}'.encode()):
                 raise BadValue(
                     f"the row does not have {self.layout.width} cells like the others; a value "
-                    f"that holds {self.layout.delimiter!r} needs quotes"
+                    f"that holds {self.dialect.delimiter!r} needs quotes"
                 ) from None
             cells = self._cells(b"")
         named = len(self.layout.names)
@@ -99,8 +104,6 @@ class _Parser(BlockParser):
         filled = cells
         if not self.reader.own_output:
             self._check_no_header(cells.select(range(named)))
-            if self.layout.delimiter == "\t" and self.reader.settings.quotes is None:
-                self._check_no_swallowed_rows(cells)
             filled = _without_blank_rows(cells)
         by_name = dict(zip(self.layout.names, filled.columns, strict=False))
         columns = {to.name: self._typed(by_name[name], to) for name, to in self.fields.items()}
@@ -109,15 +112,6 @@ class _Parser(BlockParser):
             blank=cells.num_rows - filled.num_rows,
             left_behind=self.left_behind,
         )
-
-    def _check_no_swallowed_rows(self, cells: pa.RecordBatch) -> None:
-        """Most TSV has no quoting, and there two stray quotes would join the rows between them."""
-        for text in cells.columns:
-            if occurring(text, "\t") and pc.match_substring_regex(text, _ROW_INSIDE).true_count:
-                raise RunError(
-                    f"{self.path} has tabs and a line break between two quotes, which may be one "
-                    'cell or several rows. Set "quotes" in "source" to true or false.'
-                )
 
     def _check_no_header(self, cells: pa.RecordBatch) -> None:
         """As where files were joined. If the order changes there, so does what each cell holds."""
@@ -152,8 +146,8 @@ class _Parser(BlockParser):
             pa.BufferReader(text),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=schema.names),
             csv.ParseOptions(
-                delimiter=self.layout.delimiter,
-                quote_char=self.layout.has_quotes and '"',
+                delimiter=self.dialect.delimiter,
+                quote_char=self.dialect.quotes is not False and '"',
                 newlines_in_values=True,
                 ignore_empty_lines=self.layout.width > 1,  # Otherwise it is a NULL.
             ),
@@ -170,7 +164,7 @@ class _Parser(BlockParser):
         if spellings := self.reader.settings.null_values:
             text = pc.if_else(pc.is_in(text, pa.array(spellings)), None, text)
         declared = self.reader.request.declaration(field.name)
-        return parsing.parse(text, field, declared.format if declared else None)
+        return parsing.parse(text, field, declared.format if declared else None, self.separators)
 
 
 def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:

@@ -83,6 +83,11 @@ def outline(kind: pa.DataType) -> Any:
     return [outline(kind.value_type)] if types.is_list(kind) else kind == types.JSON
 
 
+def is_undecided(field: pa.Field) -> bool:
+    """Whether a column is JSON only because the sample had nothing but nulls in it."""
+    return bool((field.metadata or {}).get(OUTLINE) == b"false")
+
+
 def outlined_type(keys: Any) -> Any:
     """A msgspec type that takes any value with no key beyond the outline."""
     if keys is True:

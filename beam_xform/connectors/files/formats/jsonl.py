@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from beam_xform.connectors.files.formats.base import Rows, Selection, align, une
 from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch, undecodable
 from beam_xform.errors import RunError, warning
 from beam_xform.job import spec
-from beam_xform.model import names, parsing, paths, types
+from beam_xform.model import json_shape, names, parsing, paths, types
 from beam_xform.model.arrays import batch_of
 from beam_xform.model.chunk import Reject
 from beam_xform.model.findings import Note
@@ -25,11 +26,16 @@ from beam_xform.model.paths import ITEMS, Path
 from beam_xform.model.text import as_text
 
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_RAW_OR_TEXT = 'Give the column "type": "json" or "string"'
+_FOR_ANY_VALUE = '"json" or "string"'
+_FOR_NUMBERS = f'"double", "decimal(p,s)", {_FOR_ANY_VALUE}'
 
 
 class _NewKey(BadValue):
     """No reject: the row is sound, and the job has to decide about the key."""
+
+
+def _retype(path: str, choices: str) -> str:
+    return f'Under "columns" (with "*" for the rest), give {names.quote(path)} the "type" {choices}'
 
 
 def _decoder(members: dict[str, Any], closed: bool) -> msgspec.json.Decoder[Any]:
@@ -55,6 +61,7 @@ class JsonlParser(BlockParser):
             as_decoded = paths.retyped(as_decoded, place, types.JSON)
         spelling = {known: key for key, known in align(keys, selection.known).items()}
         self.fields = {spelling.get(field.name, field.name): field for field in as_decoded}
+        self.folded_keys = set(map(names.fold, self.fields))
         self.members = {key: json_types.python_type(f.type) for key, f in self.fields.items()}
         for known in selection.known:
             self.members.setdefault(spelling.get(known, known), msgspec.Raw)
@@ -94,9 +101,11 @@ class JsonlParser(BlockParser):
             return self.closed.decode_lines(text), []
         records = self.open.decode_lines(text)
         new = sorted(set().union(*_KEYS.decode_lines(text)).difference(self.members))
-        respelt = [key for key in new if names.matches(key, self.members)]
-        if respelt:
-            raise BadValue("the key is spelt in another case than in the first lines", respelt[0])
+        if respelt := [key for key in new if names.fold(key) in self.folded_keys]:
+            raise _NewKey(
+                f"has {names.quote(respelt[0])}, which is spelt in another case in the first "
+                'lines. Mend the file, or list both spellings under "columns" and protect both.'
+            )
         if self.selection.takes_unlisted:
             raise _NewKey(unexamined(new))
         return records, new
@@ -105,9 +114,8 @@ class JsonlParser(BlockParser):
         try:
             return json_types.to_arrow(values, field.type, field.name)
         except OverflowError:
-            raise BadValue(
-                f"the number is too large for a long. {_RAW_OR_TEXT}", field.name
-            ) from None
+            advice = _retype(field.name, _FOR_NUMBERS)
+            raise BadValue(f"the number is too large for a long. {advice}", field.name) from None
 
     def _as_declared(
         self, batch: pa.RecordBatch, path: Path, spelling: str | None
@@ -132,9 +140,12 @@ class JsonlParser(BlockParser):
                 f"has a key inside {names.quote(column or '')} that the first lines lack, so it "
                 'may be unexamined. Name it in a directive, or give the column "type": "json".'
             )
-        return BadValue(
-            f"the value has another type than in the first lines. {_RAW_OR_TEXT}", column
-        )
+        path = re.sub(r"\[\d+\]", "[]", place[1])
+        if message.startswith("Expected `int | null`, got `float`"):
+            reason = "the number has a fraction, and those in the first lines have none"
+            return BadValue(f"{reason}. {_retype(path, _FOR_NUMBERS)}", column)
+        reason = "the value has another type than in the first lines"
+        return BadValue(f"{reason}. {_retype(path, _FOR_ANY_VALUE)}", column)
 
     def set_aside(self, reject: Reject, flaw: BadValue) -> Reject:
         if isinstance(flaw, _NewKey):
@@ -191,6 +202,7 @@ class JsonlReader(LineReader):
         keys, stretch = span
         parser = JsonlParser(self.request, path, keys, selection)
         for line, text in self.blocks(path, stretch, _boundary):
+            self._check_nesting(path, line, text)
             yield parser.rows(line, text.removeprefix(codecs.BOM_UTF8))
 
     def _sample(self, path: str) -> list[dict[str, Any]]:
@@ -200,6 +212,7 @@ class JsonlReader(LineReader):
             raise undecodable(path, "UTF-8")
         if len(text) == SAMPLE_BYTES and b"\n" not in text:
             _, text = next(self.blocks(path, _WHOLE, _boundary))
+        self._check_nesting(path, 1, text)
         objects = _objects(text.split(b"\n"))
         if not objects and text.removeprefix(codecs.BOM_UTF8).strip():
             raise RunError(
@@ -207,6 +220,13 @@ class JsonlReader(LineReader):
                 'object on each line, with no array around them. Check "format" and "encoding".'
             )
         return objects
+
+    def _check_nesting(self, path: str, first_line: int, text: bytes) -> None:
+        if self.own_output:  # It holds whatever a database's JSON column did.
+            return
+        if (deep := json_shape.too_deep_line(json_shape.brackets(text))) is not None:
+            limit = f"the limit of {types.MAX_NESTING} levels"
+            raise RunError(f"{path}, line {first_line + deep} nests beyond {limit}.")
 
     def _schema(self, objects: list[dict[str, Any]]) -> pa.Schema:
         members = json_types.by_key(objects)
@@ -219,15 +239,20 @@ class JsonlReader(LineReader):
 
     def _search(self, schema: pa.Schema, files: Sequence[str]) -> list[dict[str, Any]]:
         """Later lines with those keys that the job names and the sample lacks."""
-        seen = [field.name for column in schema for field in types.walk(column)]
+        seen = {field.name for column in schema for field in types.walk(column)}
         words = [*self.request.words, *self.request.entry.listed]
-        keys = {word.rstrip("[]").rpartition(".")[2] for word in words if word not in seen}
-        missing = {msgspec.json.encode(key).lower() for key in keys if not names.matches(key, seen)}
+        keys = {word if word in seen else word.rstrip("[]").rpartition(".")[2] for word in words}
+        folded, spellings = set(map(names.fold, seen)), Counter(map(names.fold, keys))
+        # One spelling finds the key in any case. A job that has two means each as it is spelt.
+        exact = {key for key in keys - seen if spellings[names.fold(key)] > 1}
+        loose = {key for key in keys - exact if names.fold(key) not in folded}
+        missing = {re.compile(re.escape(msgspec.json.encode(key))) for key in exact}
+        missing |= {re.compile(re.escape(msgspec.json.encode(key)), re.I) for key in loose}
         objects: list[dict[str, Any]] = []
         for path in files if missing else ():
             for _, text in self.blocks(path, _WHOLE, _boundary):
-                for key in [key for key in missing if key in text.lower()]:
-                    objects += _objects([line for line in text.split(b"\n") if key in line.lower()])
+                for key in [key for key in missing if key.search(text)]:
+                    objects += _objects([line for line in text.split(b"\n") if key.search(line)])
                     missing.remove(key)
                 if not missing:
                     return objects

@@ -77,6 +77,14 @@ class LineReader(Reader):
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 raise RunError(f"{path} is not a whole gzip file. Copy it again.") from None
 
+    def text_size(self, path: str, enough: int) -> int:
+        """The bytes of the unpacked text, counted only until there are more than `enough`."""
+        size = 0
+        with self.text(path) as stream:
+            while size <= enough and (more := stream.read(base.CHUNK_BYTES)):
+                size += len(more)
+        return size
+
     def stretches(self, path: str, rest: Stretch, boundary: Boundary) -> Iterator[Stretch]:
         """One scan for record boundaries, unless the file can only be read from its start."""
         if is_gzip(path) or not self.is_utf_8 or storage.version(path)[0] <= base.CHUNK_BYTES:
@@ -103,7 +111,8 @@ class LineReader(Reader):
         with self.text(path) as stream:
             stream.read(offset)
             while True:
-                more = stream.read(base.CHUNK_BYTES)
+                # Never more than one byte over the limit, so that no longer row can end in `text`.
+                more = stream.read(min(base.CHUNK_BYTES, MAX_ROW_BYTES + 1 - len(text)))
                 text += more
                 try:
                     end = boundary(text, not more)

@@ -6,6 +6,7 @@ from typing import BinaryIO, ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_xform.connectors.files.formats import json_types
 from beam_xform.connectors.files.formats.base import Writer
 from beam_xform.errors import Finding, warning
 from beam_xform.model import arrays, types
@@ -21,6 +22,12 @@ def _bytes_as_base64(field: pa.Field, format_name: str) -> Finding | None:
         return None
     message = f"{format_name} has no bytes, so those of {quote(field.name)} are written as Base64."
     return warning("partial-type", message, field.name)
+
+
+def _cell_text(field: pa.Field, values: pa.Array) -> pa.StringArray:
+    """A JSON string keeps its quotes, or else "123" could not be told from 123."""
+    is_json = values.type == types.JSON and not json_types.is_undecided(field)
+    return values.storage if is_json else as_text(values)
 
 
 class CsvWriter(Writer):
@@ -40,7 +47,7 @@ class CsvWriter(Writer):
         return _bytes_as_base64(field, "CSV")
 
     def as_stored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        columns = [self._defused(as_text(column)) for column in batch.columns]
+        columns = list(map(self._defused, map(_cell_text, batch.schema, batch.columns)))
         headings = self._defused(pa.array(batch.schema.names)).to_pylist()
         return pa.record_batch(columns, names=headings)
 
