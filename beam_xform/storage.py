@@ -4,17 +4,20 @@ import glob
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from importlib import import_module
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 
 from beam_xform.errors import RunError, invalid, missing_extra
+from beam_xform.model.partitions import shown
 
+Result = TypeVar("Result")
 _ADVICE = {
     HTTPStatus.UNAUTHORIZED: "Sign in, or provide credentials.",
     HTTPStatus.FORBIDDEN: "Give this account access to the bucket.",
@@ -57,7 +60,7 @@ def _reaching(path: str) -> Iterator[None]:
             raise
         advice = _ADVICE.get(status, "Try again.")
         raise RunError(
-            f"The storage answers {status} {status.phrase} for {path}. {advice}"
+            f"The storage answers {status} {status.phrase} for {shown(path)}. {advice}"
         ) from None
 
 
@@ -98,6 +101,18 @@ def version(path: str) -> tuple[int, float]:
     return metadata.size_in_bytes, metadata.last_updated_in_seconds
 
 
+def is_empty(path: str) -> bool:
+    return is_file(path) and not version(path)[0]
+
+
+def each(paths: Sequence[str], ask: Callable[[str], Result]) -> list[Result]:
+    """The answer for each path. Threads only pay where each is a round trip away."""
+    if all(map(is_local, paths)):
+        return list(map(ask, paths))
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(ask, paths))
+
+
 def matching(pattern: str) -> list[str]:
     if is_local(pattern):  # Beam's own listing does not follow a link to a folder.
         return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
@@ -111,7 +126,22 @@ def would_match(pattern: str, path: str) -> bool:
 
 
 def files_under(folder: str) -> list[str]:
-    return matching(join(glob.escape(folder), "**"))
+    """Broken links are listed too, and so is a folder that cannot be, with a slash at its end.
+
+    On a local disk, what starts with a dot is left out.
+    """
+    if not is_local(folder):
+        return matching(join(glob.escape(folder), "**"))
+    found: list[str] = []
+
+    def unlisted(failure: OSError) -> None:
+        if not isinstance(failure, FileNotFoundError | NotADirectoryError):
+            found.append(join(failure.filename, ""))
+
+    for path, folders, files in os.walk(join(folder, ""), onerror=unlisted, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [join(path, name) for name in files if not name.startswith(".")]
+    return sorted(found)
 
 
 def open_file(path: str) -> BinaryIO:

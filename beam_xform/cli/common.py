@@ -92,6 +92,9 @@ class JobCommand(click.Command):
 def _configure_logging(verbose: int) -> None:
     if verbose:
         logging.basicConfig(level=logging.INFO if verbose == 1 else logging.DEBUG)
+        # These log the name of every object, and a partition folder's name holds a value.
+        for client in ("urllib3", "google.cloud.storage", "apache_beam.io"):
+            logging.getLogger(client).setLevel(logging.ERROR)
     else:
         logging.basicConfig(handlers=[logging.NullHandler()])
         warnings.simplefilter("ignore")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from beam_xform.model.paths import Path
+
 
 @dataclass(frozen=True)
 class ForeignKey:
@@ -35,5 +37,7 @@ class CatalogueTable:
     """The most characters that each text column is declared to hold, where it has a limit."""
     inherits: Sequence[str] = ()
     """The qualified names of all the ancestors of a PostgreSQL table that INHERITS."""
+    variants: Mapping[str, frozenset[Path]] = {}
+    """Where a table's files differ: each set of fields that occurs, by a file that has it."""
     names_are_certain = True
     """False where the column names might be a row of data, which must not be shown."""

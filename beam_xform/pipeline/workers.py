@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import (
 from beam_xform import storage
 from beam_xform.engine.verify import SHARE_A_FOLDER
 from beam_xform.errors import Finding, JobError, error, invalid, warning
+from beam_xform.model.partitions import shown_location
 from beam_xform.pipeline.flink import cluster_url
 from beam_xform.pipeline.options import runner_name
 from beam_xform.plan import Plan
@@ -106,7 +107,9 @@ def _reach_findings(plan: Plan, on_dataflow: bool) -> Iterator[Finding]:
     )
     for what, url in locations.items():
         if _is_here(url):
-            yield finding("local-path", f"{what} is on this machine, at {url}. {advice}")
+            yield finding(
+                "local-path", f"{what} is on this machine, at {shown_location(url)}. {advice}"
+            )
 
     key = plan.pseudonymiser.reference if plan.pseudonymiser else None
     advice = (

@@ -9,7 +9,7 @@ from beam_xform import connectors
 from beam_xform.connectors.base import ChangeLog, Source, SourceTable, Target
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
-from beam_xform.plan import changes, exposure, keys
+from beam_xform.plan import changes, exposure, keys, renamed
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
@@ -138,6 +138,7 @@ class _Assessment:
                 self.job, self.choices, self.tables, self.findings
             )
             for table in self.tables:
+                yield from renamed.renamed_between_files(table)
                 yield from exposure.generated_in_clear(
                     table.source, table.chain, table.allowed_in_clear
                 )

@@ -4,25 +4,25 @@ import glob
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import cast
-from urllib.parse import unquote
 
 from beam_xform import storage
 from beam_xform.connectors.base import Request, Source, SourceTable
-from beam_xform.connectors.files import layout
-from beam_xform.connectors.files.formats import FORMATS, format_of, stem
+from beam_xform.connectors.files import file_names, layout
+from beam_xform.connectors.files.file_formats import data_files
+from beam_xform.connectors.files.file_list import FileList
+from beam_xform.connectors.files.formats import FORMATS, stem
 from beam_xform.connectors.files.table import FileTable
-from beam_xform.errors import RunError, invalid, warning
+from beam_xform.connectors.files.table_formats import TableFormats
+from beam_xform.errors import RunError, invalid
 from beam_xform.job import spec
 from beam_xform.model import names
 from beam_xform.model.findings import Note
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_TABLE_FORMAT_LOG = re.compile(r"(.*/)(_delta_log/|metadata/[^/]*\.metadata\.json$)")
+from beam_xform.model.partitions import is_partition, shown, shown_location
 
 
 class FileSource(Source):
@@ -36,48 +36,38 @@ class FileSource(Source):
         self._is_one_file = storage.is_file(self.url)
         self._in_folder = [] if self._is_one_file else storage.files_under(self.url)
         self._is_glob = glob.has_magic(self.url) and not (self._is_one_file or self._in_folder)
+        self._root = _fixed_folder(self.url) if self._is_glob else self.url
+        """The partition folders below it are columns."""
+        # A local listing leaves out the folders that start with a dot, such as Hudi's.
+        is_whole = self._in_folder and not storage.is_local(self.url)
+        self._table_formats = TableFormats(self.url if is_whole else None, self._in_folder)
+        self._own_output: dict[layout.Destination, set[str]] = {}
 
     def tables(self, wanted: Sequence[spec.Table], note: Note) -> list[spec.Table]:
         placed = {entry.table: self._at(entry.path) for entry in wanted if entry.path}
-        taken = {path for paths in placed.values() for path in paths}
-        found: dict[str, list[str]] = defaultdict(list)
+        named = [entry.table for entry in wanted if entry.table != spec.ALL]
         if self._is_one_file or self._is_glob:
-            named = [entry.table for entry in wanted if entry.table != spec.ALL]
+            paths = _matching(self.url)
             is_one_table = len(named) == 1 and (self._is_one_file or len(wanted) == 1)
-            for path in self._matching(self.url):
-                found[named[0] if is_one_table else stem(path)].append(path)
+            found = {named[0]: paths} if is_one_table and paths else _by_file_name(paths, named)
         else:
-            for path in self._data_files(self.url, self._in_folder, taken, note):
-                first, *rest = _below(self.url, path)
-                found[layout.table_name(first) if rest else stem(first)].append(path)
+            taken = set(chain.from_iterable(placed.values()))
+            paths = [path for path in _with_rows(self.url, self._in_folder) if path not in taken]
+            found = self._by_folder(paths, [name for name in named if name not in placed])
         self._files = {**found, **placed}
         if not self._files:
-            raise invalid(
-                "no-source",
-                f"There are no data files at {self.url}. Check the path; where files do not end "
-                f'in .{", .".join(FORMATS)}, set "format" in "source".',
-            )
+            message = f"There are no data files at {shown_location(self.url)}. Check the path."
+            raise invalid("no-source", message)
         return [spec.Table(table=name) for name in self._files]
 
     def describe(self, request: Request, note: Note) -> SourceTable:
         paths = self._files[request.found.table]
-        self._check_is_plain(paths[0])
-        file_format = self._format_of(paths)
-        reader = FORMATS[file_format].reader(self.settings, request, _is_own_output(paths[0]))
-        root = self.url if self._in_folder else _root(self.url)
-        partitions = {path: _partitions(root, path) for path in paths}
-        table = FileTable.inspected(paths, reader, note)
-        return replace(table, default_format=file_format).partitioned(partitions)
-
-    def _format_of(self, paths: Sequence[str]) -> spec.FileFormat:
-        match list({self._format or format_of(path) for path in paths}):
-            case [file_format] if file_format:
-                return file_format
-        raise invalid(
-            "unknown-format",
-            f"The names of {names.listing(paths, 3)} do not show one format. Set "
-            '"format" in "source", or choose the table\'s files with "path".',
-        )
+        self._table_formats.check_are_plain(paths)
+        self._check_is_finished(paths)
+        paths, file_format = data_files(FileList(paths), self._format)
+        reader = FORMATS[file_format].reader(self.settings, request, self._is_own_output(paths[0]))
+        table = FileTable.inspected(paths, reader, note, self._root)
+        return replace(table, default_format=file_format)
 
     def would_read(self, path: str) -> bool:
         if storage.canonical(path) in self._places:
@@ -96,81 +86,120 @@ class FileSource(Source):
                 path = posixpath.dirname(path)
         return places
 
-    @cached_property
-    def _managed_folders(self) -> set[str]:
-        return {found[1] for found in map(_TABLE_FORMAT_LOG.match, self._in_folder) if found}
-
-    def _check_is_plain(self, path: str) -> None:
-        for folder in filter(path.startswith, self._managed_folders):
-            raise invalid(
-                "unknown-format",
-                f"{folder} is a Delta Lake or Iceberg table, whose files still hold deleted rows. "
-                "Export it to plain Parquet first.",
-            )
-
     def _at(self, path: str) -> list[str]:
         where = storage.join(self.url, path)
-        paths = [] if storage.is_file(where) else storage.files_under(where)
-        pattern = where if storage.is_file(where) else storage.join(glob.escape(self.url), path)
-        paths = self._data_files(where, paths, set(), lambda _: None) or self._matching(pattern)
-        if not paths:
-            raise invalid("no-source", f'There are no data files at {where}. Check "path".')
-        return paths
+        if storage.is_file(where):
+            return [where]
+        pattern = storage.join(glob.escape(self.url), path)
+        if paths := _with_rows(where, storage.files_under(where)) or _matching(pattern):
+            return paths
+        message = f'There are no data files at {shown_location(where)}. Check "path".'
+        raise invalid("no-source", message)
 
-    def _matching(self, pattern: str) -> list[str]:
-        if storage.is_file(pattern):
-            return [pattern]
-        return [path for path in storage.matching(pattern) if _is_visible(_root(pattern), path)]
-
-    def _data_files(self, folder: str, paths: list[str], taken: set[str], note: Note) -> list[str]:
-        paths = [path for path in paths if _is_visible(folder, path) and path not in taken]
-        data = [path for path in paths if _may_hold(path, self._format)]
-        others = sorted(set(paths).difference(data))
-        if inside := [path for path in others if len(_below(folder, path)) > 1]:
-            note(
-                warning(
-                    "file-passed-over",
-                    f"Passed over, as the name shows no data format: {names.listing(inside, 3)}.",
-                )
+    def _by_folder(self, paths: Iterable[str], named: Sequence[str]) -> dict[str, list[str]]:
+        """Each file and subfolder is a table. Partitions and parts make the folder itself one."""
+        found: dict[str, list[str]] = defaultdict(list)
+        own: list[str] = []
+        words = set(map(names.fold, named))
+        for path in paths:
+            first, *rest = _below(self.url, path)
+            if rest and not is_partition(first):
+                found[layout.table_name(first)].append(path)
+            elif not rest and (name := _file_table(path, words)):
+                found[name].append(path)
+            else:
+                own.append(path)
+        if not own:
+            return found
+        name = _folder_table(own[0])
+        if any(is_partition(word) and not names.matches(word, found) for word in named):
+            raise invalid(
+                "unknown-table",
+                f"A partition folder is not a table. {shown_location(self.url)} is the one table "
+                f"{names.quote(name)}, and has each partition key as a column. Name that table.",
             )
-        return data
+        if len(named) == 1 and not found:
+            return {named[0]: own}
+        if name in found:
+            raise invalid(
+                "ambiguous-table",
+                f"{names.quote(name)} could be {shown_location(self.url)} itself, or "
+                f'{shown(found[name][0])}. Give one of them another name with "path".',
+            )
+        return {**found, name: own}
+
+    def _check_is_finished(self, paths: Sequence[str]) -> None:
+        for folder in self._unfinished:
+            if any(path.startswith(folder) for path in paths):
+                raise RunError(
+                    f"{shown(folder)} has _temporary files and no _SUCCESS, so rows may be "
+                    "missing. Let the job that writes it finish, or delete _temporary."
+                )
+
+    @cached_property
+    def _unfinished(self) -> list[str]:
+        """The folders that a Spark or Hadoop job has begun to write, and has not committed."""
+        begun = {p.partition("/_temporary/")[0] for p in self._in_folder if "/_temporary/" in p}
+        return [f"{f}/" for f in sorted(begun) if not storage.is_file(f"{f}/_SUCCESS")]
+
+    def _is_own_output(self, path: str) -> bool:
+        """Whether a finished run wrote the file. The output of an unfinished run is refused."""
+        for place in layout.destinations_that_may_hold(path):
+            if place not in self._own_output:
+                if storage.is_file(place.marker):
+                    message = "is part of an unfinished run. Run that job again first."
+                    raise RunError(f"{shown(path)} {message}")
+                self._own_output[place] = place.listed_in(place.report)
+            if path in self._own_output[place]:
+                return True
+        return False
 
 
-def _may_hold(path: str, file_format: spec.FileFormat | None) -> bool:
-    """Given a format, other names count too: exports end in .txt, or in .csv and hold tabs."""
-    if (named := format_of(path)) or not file_format:
-        return bool(named) and (
-            file_format in (None, named) or {named, file_format} == {"csv", "tsv"}
-        )
-    extension = posixpath.splitext(path)[1].lower()
-    return extension != ".md" and (extension != ".json" or file_format == "jsonl")
+def _by_file_name(paths: Iterable[str], named: Sequence[str]) -> dict[str, list[str]]:
+    found, words = defaultdict(list), set(map(names.fold, named))
+    for path in paths:
+        found[_file_table(path, words) or _folder_table(path)].append(path)
+    return found
 
 
-def _root(pattern: str) -> str:
+def _file_table(path: str, named: Collection[str]) -> str | None:
+    """The table that the file's name stands for. A job may also name one part as a table."""
+    if names.fold(stem(path)) in named:
+        return stem(path)
+    return None if file_names.is_part(path) else file_names.table_of(path)
+
+
+def _folder_table(path: str) -> str:
+    """The name of the nearest folder above the file that is not a partition."""
+    path = posixpath.abspath(path) if storage.is_local(path) else path
+    folders = [name for name in path.split("/")[:-1] if name and not is_partition(name)]
+    return layout.table_name(folders[-1]) if folders else "table"
+
+
+def _matching(pattern: str) -> list[str]:
+    if storage.is_file(pattern):
+        return [pattern]
+    return _with_rows(_fixed_folder(pattern), storage.matching(pattern))
+
+
+def _with_rows(folder: str, paths: Iterable[str]) -> list[str]:
+    """Leaves out only the files that are hidden, or that are known to hold no rows."""
+    return [
+        path
+        for path in paths
+        if not (any(map(file_names.is_hidden, _below(folder, path))) or _holds_no_rows(path))
+    ]
+
+
+def _holds_no_rows(path: str) -> bool:
+    is_unknown = not (file_names.named_format(path) or file_names.is_part(path))
+    return file_names.holds_no_rows(path) or (is_unknown and storage.is_empty(path))
+
+
+def _fixed_folder(pattern: str) -> str:
+    """The deepest folder of a glob that has no wildcard."""
     return posixpath.dirname(re.split(r"[*?[]", pattern)[0])
 
 
-def _partitions(root: str, path: str) -> dict[str, str | None]:
-    """Hive's convention, as in country=DE/part-0.parquet."""
-    pairs = [
-        map(unquote, name.split("=", 1)) for name in _below(root, path)[:-1] if "=" in name[1:]
-    ]
-    return {name: None if value == _HIVE_NULL else value for name, value in pairs}
-
-
 def _below(folder: str, path: str) -> list[str]:
-    return path.removeprefix(folder.rstrip("/")).strip("/").split("/")
-
-
-def _is_visible(folder: str, path: str) -> bool:
-    return not any(part.startswith(("_", ".")) for part in _below(folder, path))
-
-
-def _is_own_output(path: str) -> bool:
-    """Whether a finished run wrote the file. An unfinished one's output is no source."""
-    for place in layout.destinations_that_may_hold(path):
-        if storage.is_file(place.marker):
-            raise RunError(f"{path} is part of an unfinished run. Run that job again first.")
-        if storage.is_file(place.report):
-            return path in place.listed_in(place.report)
-    return False
+    return path.removeprefix(folder.rstrip("/")).lstrip("/").split("/")

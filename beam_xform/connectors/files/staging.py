@@ -123,7 +123,9 @@ class Staging:
         waiting = set(storage.files_under(self.folder)).intersection(moves)
         if any(not (resumes and storage.is_file(moves[path])) for path in moves.keys() - waiting):
             raise self._rows_gone()
-        marker = {**report, "staleFiles": sorted(p.removeprefix(place.path("")) for p in stale)}
+        # Other people's files are not listed, as their paths may hold partition values.
+        own = filter(place.could_write, (path.removeprefix(place.path("")) for path in stale))
+        marker = {**report, "staleFiles": sorted(own)}
         self._write(place.marker, marker)
         storage.delete([place.report])
         storage.move(list(waiting), [moves[path] for path in waiting])

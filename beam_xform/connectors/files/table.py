@@ -1,212 +1,185 @@
-"""One table, made of files whose columns are matched by name."""
+"""One table, made of files, and how its rows are divided among workers and read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 
 from beam_xform import storage
-from beam_xform.connectors.base import Piece, Request, SourceTable, Usage
-from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, align, unexamined
-from beam_xform.errors import RunError, error, guard, warning
+from beam_xform.connectors.base import Piece, SourceTable, Usage
+from beam_xform.connectors.files import schemas
+from beam_xform.connectors.files.file_list import FileList
+from beam_xform.connectors.files.formats.base import Reader, Rows, Selection
+from beam_xform.errors import RunError
 from beam_xform.job import spec
-from beam_xform.model import arrays, names, paths, types
+from beam_xform.model import arrays, names, types
 from beam_xform.model.chunk import Chunk, Tally
 from beam_xform.model.findings import Note
+from beam_xform.model.paths import Path
 
-Result = TypeVar("Result")
+File = TypeVar("File")
 _UNDECIDED = Usage()
 
 
-class _Part(NamedTuple):
-    path: str
-    version: tuple[int, float]
-    span: Any
+class _Span(NamedTuple):
+    """A stretch of one file. It crosses shuffles, so it has the file's index and not its path."""
 
-    def check_is_unchanged(self) -> None:
-        if storage.version(self.path) != self.version:
-            raise RunError(f"{self.path} changed while it was being read. Run the job again.")
+    file: int
+    version: tuple[int, float]
+    extent: Any
 
 
 @dataclass
 class FileTable(SourceTable):
     name: str
-    files: Sequence[str]
+    files: FileList
     reader: Reader
     inferred: pa.Schema
-    """The schema before the reader has settled what the files leave open."""
+    """The schema before the reader has settled the types that the files leave open."""
     usage: Usage = _UNDECIDED
     default_format: spec.FileFormat = "parquet"
     names_are_certain: bool = True
-    partitions: Mapping[str, Mapping[str, str | None]] | None = None
-    """For each file, the columns that only the names of its folders hold."""
+    variants: Mapping[str, frozenset[Path]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.schema = self.reader.settled(self.inferred, self.usage)
 
     @classmethod
-    def inspected(cls, files: Sequence[str], reader: Reader, note: Note) -> Self:
-        schemas = _for_each(files, lambda path: _checked(path, reader.inspect(path, note)))
-        schema = reader.completed(_combined(schemas, reader, note), files)
+    def inspected(
+        cls, paths: Sequence[str], reader: Reader, note: Note, root: str | None = None
+    ) -> Self:
+        """The partition folders below `root` become text columns."""
+        files, request = FileList(paths, root), reader.request
+
+        def inspect(path: str) -> pa.Schema:
+            with files.reading(path):
+                schema = reader.inspect(path, lambda finding: note(files.redacted(finding, path)))
+                return schemas.checked(path, schema)
+
+        shown = list(map(files.shown, paths))
+        by_file = dict(zip(shown, storage.each(paths, inspect), strict=True))
+        keys = dict(zip(shown, map(files.partition_values, paths), strict=True))
+        schema = schemas.combined(by_file, reader, note)
+        with files.reading(*paths):
+            schema = reader.completed(schema, paths)
         if not schema.names:
-            raise RunError(f"{files[0]} has no columns. Leave the table out until it has.")
-        request = reader.request
+            raise RunError(f"{shown[0]} has no columns. Leave the table out until it has.")
         is_silent = not (request.words or request.entry.listed)
         is_certain = reader.declares_names or is_silent or any(map(request.mentions, schema.names))
-        return cls(request.name, files, reader, schema, names_are_certain=is_certain)
-
-    def partitioned(self, partitions: Mapping[str, Mapping[str, str | None]]) -> Self:
-        found = dict.fromkeys(name for cells in partitions.values() for name in cells)
-        new = [name for name in found if not names.matches(name, self.schema.names)]
-        if not new:
-            return self
-        schema = pa.schema([*self.inferred, *(pa.field(name, pa.string()) for name in new)])
-        cells = {path: {name: own.get(name) for name in new} for path, own in partitions.items()}
-        return replace(self, inferred=schema, partitions=cells)
+        schema, columns = _with_partition_columns(schema, keys)
+        variants = schemas.variants(by_file, columns, schema.names)
+        return cls(
+            request.name, files, reader, schema, names_are_certain=is_certain, variants=variants
+        )
 
     def used_for(self, usage: Usage) -> Self:
-        return replace(self, usage=usage)
+        request = self.reader.request
+        keys = {key for path in self.files.paths for key in self.files.partition_values(path)}
+        in_clear = [
+            key
+            for key in keys
+            if not usage.reads(key) and (request.entry.takes_unlisted or request.declaration(key))
+        ]
+        return replace(self, usage=usage, files=replace(self.files, in_clear=frozenset(in_clear)))
 
     def shares(self) -> list[Piece]:
-        sizes = _for_each(self.files, lambda path: storage.version(path)[0])
-        groups = grouped(sizes)
-        return [Piece(self.name, (number,), paths) for number, paths in enumerate(groups)]
+        sizes = [size for size, _ in storage.each(self.files.paths, self._version)]
+        groups = grouped(dict(enumerate(sizes)))
+        return [Piece(self.name, (number,), files) for number, files in enumerate(groups)]
 
     def split(self, share: Piece) -> Iterator[Piece]:
-        parts = (part for path in share.extent for part in self._parts(path))
-        extents = ([part] for part in parts) if len(share.extent) == 1 else [list(parts)]
+        spans = (span for file in share.extent for span in self._spans(file))
+        extents = ([span] for span in spans) if len(share.extent) == 1 else [list(spans)]
         for number, extent in enumerate(extents):
             yield Piece(self.name, (*share.order, number), extent)
 
     def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
         takes_unlisted = self.reader.request.entry.takes_unlisted
         selection = Selection(columns, self.schema.names, takes_unlisted, max_rejects)
-        found = (rows for part in piece.extent for rows in self._rows(part, selection))
+        found = (rows for span in piece.extent for rows in self._rows(span, selection))
         chunks = (
             Chunk(self.name, (*piece.order, number), rows.batch, _tally(rows))
             for number, rows in enumerate(found)
         )
         return chunks if len(piece.extent) == 1 else _joined(chunks)
 
-    def _parts(self, path: str) -> Iterator[_Part]:
-        with guard(f"read {path}"):
-            version = storage.version(path)
-            for span in self.reader.split(path):
-                yield _Part(path, version, span)
+    def _version(self, path: str) -> tuple[int, float]:
+        with self.files.reading(path):
+            return storage.version(path)
 
-    def _rows(self, part: _Part, selection: Selection) -> Iterator[Rows]:
-        path, constants = part.path, (self.partitions or {}).get(part.path, {})
-        with guard(f"read {path}"):
+    def _spans(self, file: int) -> Iterator[_Span]:
+        path = self.files.paths[file]
+        with self.files.reading(path):
+            version = storage.version(path)
+            for extent in self.reader.split(path):
+                yield _Span(file, version, extent)
+
+    def _rows(self, span: _Span, selection: Selection) -> Iterator[Rows]:
+        path = self.files.paths[span.file]
+        constants = {names.fold(key): v for key, v in self.files.partition_values(path).items()}
+
+        def check_is_unchanged() -> None:
+            if storage.version(path) != span.version:
+                raise RunError(f"{path} changed while it was being read. Run the job again.")
+
+        with self.files.reading(path):
             try:
-                for rows in self.reader.read(path, part.span, selection):
+                for rows in self.reader.read(path, span.extent, selection):
                     # Offsets and column positions from an older file could unmask a value.
-                    part.check_is_unchanged()
+                    check_is_unchanged()
                     batch = _conformed(path, rows.batch, selection.columns, constants)
-                    yield replace(rows, batch=batch)
+                    rejects = [replace(r, file=self.files.shown(path)) for r in rows.rejects]
+                    yield replace(rows, batch=batch, rejects=rejects)
             except RunError:
-                part.check_is_unchanged()  # That would be the real cause.
+                check_is_unchanged()  # If the file changed, that is the real cause.
                 raise
 
 
-def _for_each(files: Sequence[str], ask: Callable[[str], Result]) -> dict[str, Result]:
-    def guarded(path: str) -> Result:
-        with guard(f"read {path}"):
-            return ask(path)
-
-    # Threads only pay where each file is a round trip away.
-    if all(map(storage.is_local, files)):
-        return {path: guarded(path) for path in files}
-    with ThreadPoolExecutor(16) as pool:
-        return dict(zip(files, pool.map(guarded, files), strict=True))
-
-
-def _checked(path: str, schema: pa.Schema) -> pa.Schema:
-    for field in schema:
-        if types.depth(field.type) > types.MAX_NESTING:
-            limit = f"the limit of {types.MAX_NESTING} levels"
-            raise RunError(f"{path}: {names.quote(field.name)} nests beyond {limit}.")
-    for record in [schema, *(f.type for column in schema for f in types.walk(column))]:
-        if len(set(found := getattr(record, "names", ()))) < len(found):
-            raise RunError(f"{path} has two columns or fields of the same name. Rename one.")
-    return schema
-
-
-def _combined(schemas: dict[str, pa.Schema], reader: Reader, note: Note) -> pa.Schema:
-    fields: dict[str, pa.Field] = {}
-    request = reader.request
-    for path, schema in schemas.items():
-        aligned = align(schema.names, list(fields))
-        new = [name for name in schema.names if name not in aligned]
-        lacking = [name for name in fields if name not in set(aligned.values())]
-        if fields and new and not aligned:
-            raise RunError(f"{path} has none of the table's columns. Is its header missing?")
-        unknown = [n for n in new if request.entry.takes_unlisted and not request.mentions(n)]
-        for name, known in aligned.items():
-            unknown += _late_members(fields[known], schema.field(name), request)
-        if fields and unknown:
-            note(error("late-column", f"{path} {unexamined(unknown)}", unknown[0]))
-        if lacking and schema.names:
-            message = f"{path} lacks {names.listing(lacking)}, which will be NULL in its rows."
-            note(warning("missing-column", message, lacking[0]))
-            fields.update({name: fields[name].with_nullable(True) for name in lacking})
-        for name, known in aligned.items():
-            fields[known] = _common_field(path, fields[known], schema.field(name), reader)
-        is_late = bool(fields)
-        fields.update(
-            {n: schema.field(n).with_nullable(is_late or schema.field(n).nullable) for n in new}
-        )
-    return pa.schema(fields.values())
-
-
-def _late_members(known: pa.Field, other: pa.Field, request: Request) -> list[str]:
-    """What a later file adds inside a replicated column, and the job says nothing of."""
-    if other.type == known.type or known.type == types.JSON:
-        return []
-    if not (request.entry.takes_unlisted or request.declaration(known.name)):
-        return []
-    seen = {path for path, _ in paths.walk(pa.schema([known]))}
-    words = [*request.words, *(word for word in request.entry.listed if request.typing(word))]
-    return [
-        str(path)
-        for path, _ in paths.walk(pa.schema([other.with_name(known.name)]))
-        if path not in seen
-        and path.steps[-1] is not paths.ITEMS
-        and not any(names.leads_into(w, str(path)) or names.leads_into(str(path), w) for w in words)
-    ]
-
-
-def _common_field(path: str, known: pa.Field, other: pa.Field, reader: Reader) -> pa.Field:
-    if known.equals(other, check_metadata=True):
-        return known
-    kind = reader.common_type(known.type, other.type)
-    if kind is None:
-        raise RunError(
-            f"{path} has {names.quote(other.name)} as {types.type_name(other.type)}, and an "
-            f'earlier file as {types.type_name(known.type)}. Make them two tables with "path".'
-        )
-    # What one file says of its values, such as an enum's symbols, need not hold for the other.
-    return types.without_metadata(pa.field(known.name, kind, known.nullable or other.nullable))
+def _with_partition_columns(
+    schema: pa.Schema, keys: Mapping[str, Iterable[str]]
+) -> tuple[pa.Schema, dict[str, list[str]]]:
+    """Adds a column for each key that has none. Also gives the columns of each file's keys."""
+    columns = {names.fold(name): name for name in schema.names}
+    by_file = {
+        file: [columns.setdefault(names.fold(key), key) for key in own]
+        for file, own in keys.items()
+    }
+    new = [pa.field(n, pa.string()) for n in columns.values() if schema.get_field_index(n) < 0]
+    return pa.schema([*schema, *new]) if new else schema, by_file
 
 
 def _conformed(
     path: str, batch: pa.RecordBatch, columns: pa.Schema, constants: Mapping[str, str | None]
 ) -> pa.RecordBatch:
-    def column(field: pa.Field) -> pa.Array:
-        if field.name in constants:
-            return pa.repeat(pa.scalar(constants[field.name], field.type), batch.num_rows)
-        if field.name not in present:
-            return pa.nulls(batch.num_rows, field.type)
-        values = batch.column(field.name)
-        # A cast would drop a record's new field without a word.
-        if len(list(types.walk(batch.field(field.name)))) > len(list(types.walk(field))):
-            raise RunError(f"{path} has new fields in {names.quote(field.name)}. Run again.")
-        return arrays.as_type(values, field.type)
+    """The batch with exactly those columns. `constants` has partition values by folded key."""
 
-    present = set(batch.schema.names)
-    return pa.record_batch([column(field) for field in columns], schema=columns)
+    def values_of(column: pa.Field) -> pa.Array:
+        values = present.get(column.name)
+        constant = constants.get(names.fold(column.name))
+        # A reader may give NULLs for a column that the file does not have.
+        if constant is not None and (values is None or values.null_count == len(values)):
+            return pa.repeat(_typed(path, constant, column), batch.num_rows)
+        if values is None:
+            return pa.nulls(batch.num_rows, column.type)
+        # A cast would silently drop a record's new field.
+        if len(list(types.walk(batch.field(column.name)))) > len(list(types.walk(column))):
+            raise RunError(f"{path} has new fields in {names.quote(column.name)}. Run again.")
+        return arrays.as_type(values, column.type)
+
+    present = dict(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.record_batch(list(map(values_of, columns)), schema=columns)
+
+
+def _typed(path: str, value: str, column: pa.Field) -> pa.Scalar:
+    try:
+        return pa.scalar(value).cast(column.type)
+    except pa.ArrowException:
+        raise RunError(
+            f"The folder of {path} has a value of {names.quote(column.name)} that cannot be read "
+            f'as {types.type_name(column.type)}. Make its files another table with "path".'
+        ) from None
 
 
 def _tally(rows: Rows) -> Tally:
@@ -221,15 +194,15 @@ MAX_TOGETHER = 64
 _FULL_BYTES = 4 << 20
 
 
-def grouped(sizes: Mapping[str, int]) -> list[list[str]]:
+def grouped(sizes: Mapping[File, int]) -> list[list[File]]:
     """The files in their order. Small neighbours go together, as each chunk has a fixed cost."""
     most = min(MAX_TOGETHER, len(sizes) // MAX_TOGETHER)
-    groups: list[list[str]] = []
-    for path, size in sizes.items():
+    groups: list[list[File]] = []
+    for file, size in sizes.items():
         if groups and len(groups[-1]) < most and max(size, sizes[groups[-1][0]]) <= SMALL_BYTES:
-            groups[-1].append(path)
+            groups[-1].append(file)
         else:
-            groups.append([path])
+            groups.append([file])
     return groups
 
 

@@ -27,6 +27,7 @@ from beam_xform.connectors.base import (
 from beam_xform.connectors.changes.own_columns import LiveRows, clashes
 from beam_xform.connectors.changes.stops import overtaken
 from beam_xform.connectors.files import change_log, layout
+from beam_xform.connectors.files.file_list import FileList
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.formats.base import Writer, is_gzip
 from beam_xform.connectors.files.staging import Pending, Staging
@@ -35,6 +36,7 @@ from beam_xform.errors import Finding, RunError, error, warning
 from beam_xform.job import spec
 from beam_xform.model import arrays, names
 from beam_xform.model.chunk import Chunk
+from beam_xform.model.partitions import shown
 
 _OTHER_FORMAT = re.compile(r"\.(json|xlsx?|txt|orc|zip|db|sqlite3?)$", re.IGNORECASE)
 
@@ -125,7 +127,7 @@ class FileTarget(Target):
         settings = spec.Source(url=self.place.url, delimiter=getattr(writer, "delimiter", None))
         request = Request.whole(table.name)
         reader = FORMATS[self._format(table.default_format)].reader(settings, request, True)
-        return FileTable(table.name, self._data_files(table), reader, schema)
+        return FileTable(table.name, FileList(self._data_files(table)), reader, schema)
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         return self._writer(table).as_stored(batch)
@@ -254,7 +256,7 @@ class FileTarget(Target):
 
 def _in_the_way(foreign: Sequence[str]) -> str:
     return (
-        f"The target holds {names.listing(foreign, 3)}, which this tool did not write. "
+        f"The target holds {names.listing(map(shown, foreign), 3)}, which this tool did not write. "
         "Move that away, or pass --replace to have it deleted."
     )
 

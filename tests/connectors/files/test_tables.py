@@ -58,7 +58,7 @@ def test_files_that_type_a_column_differently(project):
     assert '3.parquet has "a" as double' in project.failure(1)
 
 
-@pytest.mark.parametrize("source", ["data/", "data/t/*/*.jsonl"])
+@pytest.mark.parametrize("source", ["data/", "data/t/", "data/t/*/*.jsonl"])
 def test_partition_folders_are_columns(project, source):
     project.write("data/t/city=New%20York/0.jsonl", '{"a":1}\n')
     project.write("data/t/city=__HIVE_DEFAULT_PARTITION__/0.jsonl", '{"a":2}\n')

@@ -1,0 +1,49 @@
+"""Hive's partition folders, such as `country=DE/`, which put a column's values into paths.
+
+`shown` is the one place that decides how such a path may appear in a message or a file.
+"""
+
+from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+HIDDEN = "*"
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Partition(NamedTuple):
+    folder: str
+    """The whole path of the folder."""
+    column: str
+    value: str | None
+
+
+def is_partition(folder_name: str) -> bool:
+    return "=" in folder_name[1:]
+
+
+def partitions_of(path: str) -> Iterator[Partition]:
+    """The partition folders above a file, from the outermost in."""
+    parts = path.split("/")[:-1]
+    for depth, name in enumerate(parts):
+        if is_partition(name):
+            column, value = map(unquote, name.split("=", 1))
+            yield Partition("/".join(parts[: depth + 1]), column, None if value == _NULL else value)
+
+
+def shown(path: str, in_clear: Container[str] = (), numbers: Mapping[str, int] = {}) -> str:
+    """The path without its partition values, except those of the columns that go out in clear.
+
+    A folder that has a number appears as `email=#2`, and any other as `email=*`.
+    """
+    parts = path.split("/")
+    for partition in partitions_of(path):
+        if partition.column not in in_clear:
+            depth, number = partition.folder.count("/"), numbers.get(partition.folder)
+            parts[depth] = parts[depth].split("=")[0] + (f"=#{number}" if number else f"={HIDDEN}")
+    return "/".join(parts)
+
+
+def shown_location(url: str) -> str:
+    """Like `shown`, for a location that may itself be a partition folder."""
+    return shown(f"{url}/")[:-1]
