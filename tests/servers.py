@@ -66,9 +66,14 @@ class Postgres(_Database):
     def execute(self, script):
         self.rows(script)
 
-    def another(self):
+    @property
+    def version(self):
+        """The major version."""
+        return int(self.rows("SHOW server_version_num")[0][0]) // 10_000
+
+    def another(self, options=""):
         name = f"db_{uuid.uuid4().hex[:12]}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return Postgres(self.port, name)
 
 

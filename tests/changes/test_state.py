@@ -191,11 +191,12 @@ def test_a_failed_snapshot_leaves_no_slot(replica):
         ("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE)", {}, ["replica-identity"]),
         ("CREATE UNLOGGED TABLE t (id int PRIMARY KEY)", {}, ["not-logged"]),
         ("CREATE VIEW t AS SELECT 1 AS id", {"primaryKey": ["id"]}, ["not-logged"]),
-        (f"{TABLE}; ALTER TABLE t ADD n int GENERATED ALWAYS AS (1) STORED", {}, ["not-logged"]),
+        (f"{TABLE}; ALTER TABLE t ADD n int GENERATED ALWAYS AS (1) <kind>", {}, ["not-logged"]),
     ],
 )
 def test_a_table_that_cannot_be_followed_is_never_published(replica, script, entry, codes):
-    replica.source.execute(script)
+    unlogged = "VIRTUAL" if replica.source.version >= 18 else "STORED"
+    replica.source.execute(script.replace("<kind>", unlogged))
     replica.job(tables=[{"table": "t", **entry}]).failure(2)
     assert [code for code, _ in problems(replica.project)] == codes
     assert replica.source.rows("TABLE pg_publication") == []

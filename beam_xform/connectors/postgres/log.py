@@ -38,8 +38,9 @@ class PostgresLog(ChangeLog):
             yield from requirements.of_server(session)
             if session.connection.server_version < requirements.OLDEST_VERSION:
                 return
+            name = position["slot"] if position else self.name
             for table in self.tables:
-                for finding in requirements.of_table(session, table):
+                for finding in requirements.of_table(session, table, name):
                     yield finding.at(table.name)
             if not position:
                 yield from requirements.of_start(session, self.tables, self.name)
@@ -55,9 +56,12 @@ class PostgresLog(ChangeLog):
             self._remove(abandoned["slot"])
         self._drop_slot(self.name)
         with self.database.session("publish the tables", writes=True) as session:
-            if not (was_published := publication.is_published(session, self.tables, self.name)):
+            if was_published := publication.is_published(session, self.tables, self.name):
+                publication.upgrade(session, self.name)
+            else:
                 session.rows(f"DROP PUBLICATION IF EXISTS {self.name}")
-                session.rows(publication.publishing(self.tables, self.name))
+                session.rows(publication.create_statement(session, self.tables, self.name))
+            publication.check_writable(session, self.tables)
             versions = publication.versions(session, self.tables, self.name)
             files = publication.files(session, self.tables)
             session.commit()
@@ -87,12 +91,14 @@ class PostgresLog(ChangeLog):
                 # That may be within a record, whose rest a quiet server flushes only after many
                 # seconds. A commit has it do so now.
                 session.rows("SELECT txid_current()")
-                session.commit()
+            publication.upgrade(session, after["slot"])
+            session.commit()
         return {**after, "lsn": end} if lsn(end) > lsn(after["lsn"]) else None
 
     def read(self, after: Position, until: Position) -> Iterator[Changes | Position]:
         with self.database.session("read its log") as session:
             _await_release(session, after["slot"])
+            now = publication.versions(session, self.tables, after["slot"])
             cursor = session.connection.cursor()
             peek = cursor.mogrify(
                 "SELECT data FROM pg_logical_slot_peek_binary_changes("
@@ -100,12 +106,13 @@ class PostgresLog(ChangeLog):
                 (after["slot"], until["lsn"], after["slot"]),
             )
         wanted = range(lsn(after["lsn"]), lsn(until["lsn"]))
-        decoder = PgOutput(self.tables, after["tables"], wanted)
+        decoder = PgOutput(self.tables, after["tables"], now, wanted)
         for (messages,) in self.database.stream(peek.decode(), None):
             yield from decoder.chunks(messages)
         with self.database.session("read its log") as session:
             self._check(session, after)
-        yield until
+        versions = {name: publication.updated(after["tables"][name], now[name]) for name in now}
+        yield until | {"tables": versions}
 
     def confirm(self, position: Position) -> None:
         with self.database.session("advance the slot", writes=True) as session:
@@ -169,8 +176,7 @@ class PostgresLog(ChangeLog):
     def _remove(self, name: str) -> None:
         self._drop_slot(name)
         with self.database.session("drop a publication", writes=True) as session:
-            is_own = "SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE pubname = %s"
-            if session.value(is_own, name):
+            if publication.is_owned(session, name):
                 session.rows(f"DROP PUBLICATION {self.database.identifier(name)}")
                 session.commit()
 

@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.changes.images import unreadable
 from beam_xform.connectors.changes.stops import START_AFRESH
-from beam_xform.connectors.postgres.publication import TableVersion, altered, own, type_of
+from beam_xform.connectors.postgres.publication import (
+    TableVersion,
+    altered,
+    column_numbers,
+    own,
+    type_of,
+)
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.errors import RunError
 from beam_xform.model.change import Changes, Op
@@ -32,10 +38,14 @@ class PgOutput:
     """Gives the changes of the transactions whose commit record starts in `wanted`."""
 
     def __init__(
-        self, tables: Sequence[CapturedTable], versions: Mapping[str, TableVersion], wanted: range
+        self,
+        tables: Sequence[CapturedTable],
+        stored: Mapping[str, TableVersion],
+        current: Mapping[str, TableVersion],
+        wanted: range,
     ):
-        self._tables = {versions[table.name]["oid"]: table for table in tables}
-        self._versions, self._wanted = versions, wanted
+        self._tables = {stored[table.name]["oid"]: table for table in tables}
+        self._stored, self._current, self._wanted = stored, current, wanted
         self._relations: dict[int, bytes] = {}
         self._is_wanted = False
 
@@ -72,7 +82,8 @@ class PgOutput:
         oids = data.number(starts + 1, 4)
         for oid in np.unique(oids).tolist():
             if table := self._tables.get(oid):
-                layout = _layout(table, self._relations[oid], self._versions[table.name])
+                then, now = self._stored[table.name], self._current[table.name]
+                layout = _layout(table, self._relations[oid], then, now)
                 yield _chunk(table, layout, data, starts[oids == oid])
 
 
@@ -103,7 +114,9 @@ class _Bytes:
         return with_gaps.take(pa.array(2 * rows, mask=is_null))
 
 
-def _layout(table: CapturedTable, relation: bytes, version: TableVersion) -> dict[str, bool]:
+def _layout(
+    table: CapturedTable, relation: bytes, then: TableVersion, now: TableVersion
+) -> dict[str, bool]:
     """The columns that the table's messages have, and whether each is in its replica identity."""
     at = relation.index(0, relation.index(0, 5) + 1) + 1  # Past its schema and its name.
     identity, width = struct.unpack_from(">BH", relation, at)
@@ -115,9 +128,15 @@ def _layout(table: CapturedTable, relation: bytes, version: TableVersion) -> dic
         kinds[name] = type_of(*struct.unpack_from(">Ii", relation, end + 1))
         layout[name] = bool(relation[at] & 1)
         at = end + 9
-    for name, (_, kind) in version["columns"].items():
+    for name, (_, kind) in then["columns"].items():
         if kinds.get(name) != kind:
             raise altered(table.name, name)
+    numbers = column_numbers(list(layout), then, now)
+    if any(numbers.get(name) != number for name, (number, _) in then["columns"].items()):
+        raise RunError(
+            f"Columns of {table.name} were renamed since the last pass, so the log may have one "
+            f"column's values under another's name. {START_AFRESH}"
+        )
     if not (identity == _FULL or (table.key and all(layout[name] for name in table.key))):
         raise RunError(
             f"{table.name} was changed while its REPLICA IDENTITY did not cover its key, so the "

@@ -117,7 +117,7 @@ class Replay:
         elif kind == EventType.COMMIT:
             self.is_in_transaction = False
         elif kind == EventType.QUERY:
-            self._statement(Statement(body))
+            self._statement(Statement(body, self._server.statement_text))
         elif kind in _OPAQUE:
             raise RunError(f"The binary log has {_OPAQUE[kind]}. {START_AFRESH}")
 

@@ -1,6 +1,7 @@
 """What has to be asked of the server in order to read its log."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -54,6 +55,13 @@ class Server:
         if collation not in self._recoders:
             self._recoders[collation] = self._recoder(next(self._charsets(collation)))
         return self._recoders[collation]
+
+    def statement_text(self, raw: bytes, collation: int) -> str:
+        """A statement is logged in its client's character set, and the names in it are too."""
+        if collation and not raw.isascii():
+            with suppress(Unreadable):
+                raw = (self.recoder(collation) or bytes)(raw)
+        return raw.decode(errors="replace")
 
     def _charsets(self, collation: int) -> Iterator[str]:
         # MariaDB's newer collations have their ids only in the second.

@@ -1,17 +1,16 @@
 """What a logged statement does to tables. Its text can hold values, so none of that leaves here."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 
 from beam_xform.connectors.mysql.binlog.protocol import EventReader
 
-_TOKEN = re.compile(
-    r"""/\*M?!\d*|\*/ | /\*.*?\*/ | (?:\#|--\s)[^\n]* | '(?:[^'\\]|\\.)*+'
-    | (`(?:[^`]|``)*+` | "(?:[^"]|"")*+" | [\w$\x80-\U0010ffff]+ | [.,()])""",
-    re.VERBOSE | re.DOTALL,
-)
+_FLAGS, _SQL_MODE, _AUTO_INCREMENT, _CHARSETS, _CATALOG = 0, 1, 3, 4, 6
+_SETTING_BYTES = {_FLAGS: 4, _SQL_MODE: 8, _AUTO_INCREMENT: 4, _CHARSETS: 6}
+_ANSI_QUOTES, _NO_BACKSLASH_ESCAPES = 1 << 2, 1 << 20
 _NAME = r"(?:\S+ \. )?\S+"
 _MODIFIERS = "(?:(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE|INTO) )*"
 _ALTER = rf"ALTER (?:ONLINE )?(IGNORE )?TABLE (?:IF EXISTS )?({_NAME})(.*)"
@@ -21,8 +20,10 @@ _MOVES_ROWS = (
     r"|RENAME(?! COLUMN | INDEX | KEY )|ADD SYSTEM VERSIONING) "
 )
 _NOT_COLUMNS = ("INDEX", "KEY", "PRIMARY", "FOREIGN", "CONSTRAINT", "CHECK", "DEFAULT")
+_COLUMN = r"(?:\. )?(?:\S+ \. )*+(\S+)"  # MariaDB allows the table's name before it.
 _LOSES_COLUMN = (
-    r" (?:DROP(?: COLUMN)?|RENAME COLUMN|(CHANGE)(?: COLUMN)?)(?: IF EXISTS)? (\S+)(?= (\S+)|$)"
+    r" (?:DROP(?: COLUMN)?|RENAME COLUMN|(CHANGE)(?: COLUMN)?)(?: IF EXISTS)?"
+    rf" {_COLUMN}(?= {_COLUMN}|$)"
 )
 
 
@@ -42,13 +43,40 @@ class Action:
     column: str | None = None
 
 
+def _session_settings(status: EventReader) -> tuple[int, int]:
+    """The sql_mode and the client's collation, which are among an event's first status fields."""
+    fields = {}
+    for rest in status.to_the_end():
+        if (code := rest.number(1)) == _CATALOG:
+            rest.counted()
+        elif code in _SETTING_BYTES:
+            fields[code] = rest.number(_SETTING_BYTES[code])
+        else:
+            break
+    return fields.get(_SQL_MODE, 0), fields.get(_CHARSETS, 0) & 0xFFFF
+
+
+@cache
+def _tokenizer(sql_mode: int) -> re.Pattern[str]:
+    """Matches comments and strings too, but captures only names, words and punctuation."""
+    quotes = "'" if sql_mode & _ANSI_QUOTES else "'\""
+    escape = "" if sql_mode & _NO_BACKSLASH_ESCAPES else r"\\.|"
+    strings = "|".join(f"{quote}(?:{escape}[^{quote}])*+{quote}" for quote in quotes)
+    return re.compile(
+        rf"""/\*M?!\d*|\*/ | /\*.*?\*/ | (?:\#|--\s)[^\n]* | {strings}
+        | (`(?:[^`]|``)*+` | "(?:[^"]|"")*+" | [\w$\x80-\U0010ffff]+ | [.,()])""",
+        re.VERBOSE | re.DOTALL,
+    )
+
+
 class Statement:
-    def __init__(self, event: bytes) -> None:
+    def __init__(self, event: bytes, decode: Callable[[bytes, int], str]) -> None:
+        """`decode` reads text in the character set of the collation with that id."""
         body = EventReader(event[8:])
         name_length, _, status_length = body.number(1), body.number(2), body.number(2)
-        body.read(status_length)
+        sql_mode, collation = _session_settings(EventReader(body.read(status_length)))
         self._database = body.read(name_length + 1)[:-1].decode()
-        tokens = _TOKEN.findall(body.read().decode(errors="replace"))
+        tokens = _tokenizer(sql_mode).findall(decode(body.read(), collation))
         # Quoted names are set aside, so that none can be mistaken for a keyword.
         self._words = [token for token in tokens if token]
         marked = (f"`{at}" if w[0] in '`"' else w for at, w in enumerate(self._words))
