@@ -161,6 +161,13 @@ class Chain:
         return [step for step in self.steps if step.effect is Effect.FILTERS]
 
     @property
+    def copied(self) -> pa.Schema:
+        """The source columns whose values all reach the target as they are."""
+        edits = (step for step in self.steps if step.effect in (Effect.REPLACES, Effect.DROPS))
+        edited = {step.origin.column for step in edits if step.origin}
+        return pa.schema([] if self.filters else [f for f in self.source if f.name not in edited])
+
+    @property
     def reads_source_values(self) -> bool:
         return any(step.source_inputs for step in self.steps)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from beam_xform.connectors.base import OutputTable, Request, Source, SourceTable, Target, Usage
+from beam_xform.connectors.files.formats.avro_types import without_telling_symbols
 from beam_xform.errors import Finding
 from beam_xform.job import Job, spec
 from beam_xform.model import names
@@ -102,7 +103,8 @@ class Planner:
 
         source_keys = keys.source_keys(choice.entry, table, note)
         target_keys = keys.target_keys(source_keys, chain)
-        output = OutputTable(choice.name, chain.target, table.default_format, target_keys)
+        schema = without_telling_symbols(chain.target, table.schema, chain.copied)
+        output = OutputTable(choice.name, schema, table.default_format, target_keys)
         takes_changes, findings = self.job.mode == "changes", list[Finding]()
         if takes_changes or (target and target.enforces_keys):
             findings += keys.merged_rows(source_keys, chain)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from beam_xform import storage
 from beam_xform.connectors.files.formats import avro_types, base
 from beam_xform.connectors.files.formats.avro_decoding import (
+    Block,
     content,
     decoded,
     without_logical_types,
@@ -29,18 +30,9 @@ _ROWS_PER_BLOCK = 16_384
 
 
 @dataclass(frozen=True)
-class _Block:
-    """Encoded rows, under the names that fastavro looks for."""
-
-    bytes_: io.BytesIO
-    num_records: int
-
-
-@dataclass(frozen=True)
 class _Span:
-    header_length: int
     offset: int
-    length: int
+    end: int
 
 
 @contextmanager
@@ -75,28 +67,69 @@ class AvroReader(Reader):
     def split(self, path: str) -> Iterator[_Span]:
         with _opened(path) as file:
             blocks = fastavro.block_reader(file)
-            header_length = start = end = file.tell()
+            row_bytes = _least_row_bytes(_row_schema(blocks)[1])
+            start = end = file.tell()
             size = 0
             for block in blocks:
-                end, size = block.offset + block.size, size + len(content(block).getbuffer())
+                end = block.offset + block.size
+                size += _size(block, row_bytes)
                 if size >= base.CHUNK_BYTES:
-                    yield _Span(header_length, start, end - start)
+                    yield _Span(start, end)
                     start, size = end, 0
             if end != storage.version(path)[0]:
                 raise EOFError
             if end > start:
-                yield _Span(header_length, start, end - start)
+                yield _Span(start, end)
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
         with _opened(path) as file:
-            header = file.read(span.header_length)
-            file.seek(span.offset)
-            blocks = fastavro.block_reader(io.BytesIO(header + file.read(span.length)))
+            blocks = fastavro.block_reader(file)
             decoding, schema = _row_schema(blocks)
             fields, left_behind = selection.match(path, schema.names)
-            columns = decoded(blocks, decoding, schema, list(fields))
-            batch = columns.rename_columns([to.name for to in fields.values()])
-        yield Rows(batch, left_behind=left_behind)
+            file.seek(span.offset)
+            for some in _chunks(blocks, span.end, decoding, _least_row_bytes(schema)):
+                columns = decoded(some, decoding, schema, list(fields))
+                batch = columns.rename_columns([to.name for to in fields.values()])
+                yield Rows(batch, left_behind=left_behind)
+
+
+def _least_row_bytes(schema: pa.Schema) -> int:
+    """A NULL is one byte in Avro, but takes the whole width of its type in Arrow."""
+    return int(pa.nulls(64, pa.struct(schema)).nbytes // 64)
+
+
+def _size(block: Any, row_bytes: int) -> int:
+    """About how much memory the block's rows take."""
+    return int(max(len(content(block).getvalue()), block.num_records * row_bytes))
+
+
+def _chunks(
+    blocks: fastavro.block_reader, end: int, decoding: Schema, row_bytes: int
+) -> Iterator[list[Any]]:
+    """The blocks up to that offset, together, but for the parts of one that is too large."""
+    small = []
+    for block in blocks:
+        if _size(block, row_bytes) <= base.MAX_CHUNK_BYTES:
+            small.append(block)
+        else:  # It is the span's last, so the order of the rows is kept.
+            yield from filter(None, [small])
+            yield from ([part] for part in _parts(block, decoding, row_bytes))
+            return
+        if block.offset + block.size >= end:
+            break
+    yield small
+
+
+def _parts(block: Any, decoding: Schema, row_bytes: int) -> Iterator[Block]:
+    """Only decoding a row tells where it ends."""
+    stream, start, rows = content(block), 0, 0
+    for remaining in reversed(range(block.num_records)):
+        fastavro.schemaless_reader(stream, decoding)
+        rows, size = rows + 1, stream.tell() - start
+        if not remaining or max(size, rows * row_bytes) >= base.CHUNK_BYTES:
+            stream.seek(start)
+            yield Block(io.BytesIO(stream.read(size)), rows)
+            start, rows = start + size, 0
 
 
 class AvroWriter(Writer):
@@ -127,5 +160,5 @@ class AvroWriter(Writer):
         for batch in batches:
             for start in range(0, batch.num_rows, _ROWS_PER_BLOCK):
                 rows = encoded(batch.slice(start, _ROWS_PER_BLOCK).to_struct_array(), row)
-                writer.write_block(_Block(io.BytesIO(arrays.content(rows)), len(rows)))
+                writer.write_block(Block(io.BytesIO(arrays.content(rows)), len(rows)))
         writer.flush()

@@ -4,6 +4,7 @@ import io
 import json
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 from operator import itemgetter
 from typing import Any, cast
@@ -16,6 +17,14 @@ from beam_xform.connectors.files.formats.avro_types import Schema, remembered
 from beam_xform.model import arrays, types
 
 _FLAT = ("boolean", "int", "long", "float", "double", "string", "bytes")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Encoded rows, under the attribute names of fastavro's own blocks."""
+
+    bytes_: io.BytesIO
+    num_records: int
 
 
 def without_logical_types(schema: Schema) -> Schema:
@@ -36,7 +45,7 @@ def content(block: Any) -> io.BytesIO:
 
 
 def decoded(
-    blocks: fastavro.block_reader, decoding: Schema, schema: pa.Schema, wanted: Sequence[str]
+    blocks: Sequence[Any], decoding: Schema, schema: pa.Schema, wanted: Sequence[str]
 ) -> pa.RecordBatch:
     """`decoding` is without logical types, and `schema` has every column."""
     declared = [_for_polars(m, field) for m, field in zip(decoding["fields"], schema, strict=True)]
@@ -69,7 +78,7 @@ def _for_polars(member: Schema, field: pa.Field) -> Schema | None:
 
 
 def _by_polars(
-    blocks: fastavro.block_reader, fields: Sequence[Schema], wanted: pa.Schema
+    blocks: Sequence[Any], fields: Sequence[Schema], wanted: pa.Schema
 ) -> pa.RecordBatch:
     import polars as pl
 

@@ -24,14 +24,16 @@ def encoded(values: pa.Array, field: pa.Field) -> pa.BinaryArray:
         return _unions(values, field)
     if field.type == pa.null():
         return pa.repeat(b"", len(values))
-    bare = _bare(arrays.as_type(values, avro_types.storable(field.type)), own or {})
+    kind = avro_types.storable(field.type)
+    bare = _bare(arrays.as_type(values, kind), kind, own or {})
     if not field.nullable:
         return bare
     return pc.if_else(values.is_valid(), _joined(_SECOND_BRANCH, bare), _FIRST_BRANCH)
 
 
-def _bare(values: pa.Array, own: Schema) -> pa.BinaryArray:
-    kind, is_fixed = values.type, own.get("type") == "fixed"
+def _bare(values: pa.Array, kind: pa.DataType, own: Schema) -> pa.BinaryArray:
+    """`kind` has the metadata that the schema was made from, which the values' own type may not."""
+    is_fixed = own.get("type") == "fixed"
     if pa.types.is_struct(kind):
         return _joined(pa.repeat(b"", len(values)), *map(encoded, values.flatten(), kind))
     if pa.types.is_map(kind):

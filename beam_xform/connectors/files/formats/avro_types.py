@@ -1,11 +1,13 @@
 """Avro schemas as Arrow fields and back.
 
 A field remembers what Arrow cannot say (an enum's symbols, a record's name, a union), so that an
-Avro target gets it back.
+Avro target gets it back. It forgets docs, defaults and custom properties, which may quote values.
 """
 
 import json
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +16,21 @@ from beam_xform.model import types
 
 Schema = Any
 _REMEMBERED = b"beam_xform.avro"
+_STRUCTURAL = frozenset(
+    [
+        "type",
+        "name",
+        "namespace",
+        "logicalType",
+        "precision",
+        "scale",
+        "size",
+        "symbols",
+        "fields",
+        "items",
+        "values",
+    ]
+)
 _PRIMITIVES = {
     "null": pa.null(),
     "boolean": pa.bool_(),
@@ -47,6 +64,39 @@ def remembered(field: pa.Field) -> Schema:
     return json.loads((field.metadata or {}).get(_REMEMBERED, "null"))
 
 
+def without_telling_symbols(target: pa.Schema, source: pa.Schema, copied: pa.Schema) -> pa.Schema:
+    """The target's schema, with text in place of each enum whose symbols may give a value away.
+
+    An enum lists the values of all the rows, and of all the fields that share it. `copied` are the
+    source columns whose values all reach the target as they are.
+    """
+    if not (withheld := _enums(source) - _enums(copied)):
+        return target
+
+    def cleared(field: pa.Field) -> pa.Field:
+        metadata = dict(field.metadata or {})
+        if not withheld.keys().isdisjoint(_symbols(remembered(field))):
+            del metadata[_REMEMBERED]
+        kind = types.map_children(field.type, cleared)
+        return pa.field(field.name, kind, field.nullable, metadata or None)
+
+    return pa.schema(map(cleared, target))
+
+
+def _enums(schema: pa.Schema) -> Counter[tuple[str, ...]]:
+    fields = (field for column in schema for field in types.walk(column) if field.metadata)
+    return Counter(symbols for field in fields for symbols in _symbols(remembered(field)))
+
+
+def _symbols(schema: Schema) -> Iterator[tuple[str, ...]]:
+    """The symbols of each enum in an expanded schema."""
+    if isinstance(schema, dict) and "symbols" in schema:
+        yield tuple(schema["symbols"])
+    elif isinstance(schema, dict | list):
+        for inner in schema.values() if isinstance(schema, dict) else schema:
+            yield from _symbols(inner)
+
+
 def expanded(schema: Schema, named: dict[str, Schema], depth: int = 0) -> Schema:
     """A parsed schema with each reference replaced by its definition."""
     if depth > types.MAX_NESTING:
@@ -55,7 +105,7 @@ def expanded(schema: Schema, named: dict[str, Schema], depth: int = 0) -> Schema
         return [expanded(branch, named, depth) for branch in schema]
     if isinstance(schema, str):
         return {"type": schema} if schema in _PRIMITIVES else expanded(named[schema], named, depth)
-    schema = {key: value for key, value in schema.items() if not key.startswith("__")}
+    schema = {key: value for key, value in schema.items() if key in _STRUCTURAL}
     for key in {"items", "values"}.intersection(schema):
         schema[key] = expanded(schema[key], named, depth + 1)
     if "fields" in schema:
@@ -118,6 +168,7 @@ class SchemaBuilder:
 
     def __init__(self) -> None:
         self._defined: set[str] = set()
+        self._repeats: Counter[str] = Counter()
 
     def of(self, field: pa.Field) -> Schema:
         schema = self._named(self._bare(field))
@@ -143,9 +194,10 @@ class SchemaBuilder:
     def _named(self, schema: Schema) -> Schema:
         if isinstance(schema, list) or "name" not in schema:
             return schema["type"] if isinstance(schema, dict) and len(schema) == 1 else schema
-        name, number = schema["name"], 1
+        name = stem = schema["name"]
         while name in self._defined:
-            name = f"{schema['name']}{(number := number + 1)}"
+            self._repeats[stem] += 1
+            name = f"{stem}{self._repeats[stem] + 1}"
         self._defined.add(name)
         return {**schema, "name": name}
 

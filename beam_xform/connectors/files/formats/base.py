@@ -17,6 +17,8 @@ from beam_xform.model.findings import Note
 
 CHUNK_BYTES = 8 << 20
 """About how much data a chunk holds, and so a part of the output."""
+MAX_CHUNK_BYTES = 64 << 20
+"""What a reader may take at once, where a smaller chunk would be slow to find."""
 
 
 def is_gzip(path: str) -> bool:
@@ -72,6 +74,25 @@ def align(in_file: Sequence[str], known: Sequence[str]) -> dict[str, str]:
         if name not in exact and len(alike := free[names.fold(name)]) == 1:
             aligned[name] = alike.pop()
     return aligned
+
+
+def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, with neighbouring batches joined for as long as they fit in a chunk."""
+    waiting: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        added = batch.get_total_buffer_size()
+        if waiting and (size + added > CHUNK_BYTES or batch.schema != waiting[0].schema):
+            yield _joined(waiting)
+            waiting, size = [], 0
+        waiting.append(batch)
+        size += added
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.concat_batches(batches) if len(batches) > 1 else batches[0]
 
 
 @dataclass(frozen=True)

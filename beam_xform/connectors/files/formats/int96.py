@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from beam_xform.connectors.files.formats.parquet_sizes import prefixes
 from beam_xform.model import arrays
 
 _LAST_MICROSECOND_IN_NANOSECONDS = 2**63 // 1000
@@ -22,9 +23,8 @@ def columns(file: pq.ParquetFile) -> list[str]:
     # Not `file.schema`, whose reference cycle keeps the whole footer in memory for each piece.
     schema = pq.ParquetSchema(file.metadata)
     leaves = [schema.column(at) for at in range(len(schema))]
-    paths = [f"{leaf.path}." for leaf in leaves if leaf.physical_type == "INT96"]
-    names = file.schema_arrow.names if paths else []
-    return [name for name in names if any(path.startswith(f"{name}.") for path in paths)]
+    paths = {path for leaf in leaves if leaf.physical_type == "INT96" for path in prefixes(leaf)}
+    return [name for name in file.schema_arrow.names if name in paths] if paths else []
 
 
 def exact(micros: pa.Array, nanos: pa.Array, wanted: pa.DataType | None = None) -> pa.Array | None:

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -42,23 +44,33 @@ def _decoder(members: dict[str, Any], closed: bool) -> msgspec.json.Decoder[Any]
     return msgspec.json.Decoder(json_types.record_type(members, closed))
 
 
-def typed_fields(request: Request, schema: pa.Schema) -> list[tuple[Path, spec.Column]]:
-    """The columns, and the fields inside the others, that the job gives a type."""
-    found: list[tuple[Path, spec.Column]] = []
-    for path, _ in paths.walk(schema):
-        declared = request.typing(str(path))
-        if declared and not any(outer.holds(path) for outer, _ in found):
-            found.append((path, declared))
-    return found
+def _typed_fields(request: Request, column: pa.Field) -> Iterator[tuple[Path, spec.Column]]:
+    """The column if the job gives it a type, or else the fields inside it that have one."""
+    outer = None
+    for path, _ in paths.walk(pa.schema([column])):
+        if (declared := request.typing(str(path))) and not (outer and outer.holds(path)):
+            outer = path
+            yield path, declared
+
+
+def _retyped(column: pa.Field, path: Path, kind: pa.DataType) -> pa.Field:
+    return paths.retyped(pa.schema([column]), path, kind).field(0)
+
+
+def _parsed(
+    field: pa.Field, path: str, date_format: str | None, _: pa.Field, raw: pa.Array
+) -> tuple[pa.Field, pa.Array]:
+    return field, parsing.parse(as_text(raw), field.with_name(path), date_format)
 
 
 class JsonlParser(BlockParser):
     def __init__(self, request: Request, path: str, keys: list[str], selection: Selection) -> None:
         super().__init__(path, selection.max_rejects)
-        self.selection, self.typed = selection, typed_fields(request, selection.columns)
-        as_decoded = selection.columns
-        for place, _ in self.typed:
-            as_decoded = paths.retyped(as_decoded, place, types.JSON)
+        self.selection = selection
+        self.typed = {
+            field.name: list(_typed_fields(request, field)) for field in selection.columns
+        }
+        as_decoded = map(self._as_decoded, selection.columns)
         spelling = {known: key for key, known in align(keys, selection.known).items()}
         self.fields = {spelling.get(field.name, field.name): field for field in as_decoded}
         self.folded_keys = set(map(names.fold, self.fields))
@@ -72,6 +84,12 @@ class JsonlParser(BlockParser):
             if (outline := (field.metadata or {}).get(json_types.OUTLINE))
         }
         self.inner_keys = _decoder(outlines, closed=False) if outlines else None
+
+    def _as_decoded(self, column: pa.Field) -> pa.Field:
+        """What the job gives a type is first taken as raw JSON, and then parsed as that type."""
+        for path, _ in self.typed[column.name]:
+            column = _retyped(column, path, types.JSON)
+        return column
 
     def records(self, text: bytes) -> list[bytes]:
         return re.findall(rb"[^\n]*\n|[^\n]+", text)
@@ -89,10 +107,8 @@ class JsonlParser(BlockParser):
             raise BadValue(
                 "the line is not one whole JSON object, free of NaN, comments and trailing commas"
             ) from None
-        batch = batch_of(columns, len(records))
-        for path, declared in self.typed:
-            batch = self._as_declared(batch, path, declared.format)
-        return Rows(batch, left_behind=left_behind)
+        columns = {name: self._as_declared(name, values) for name, values in columns.items()}
+        return Rows(batch_of(columns, len(records)), left_behind=left_behind)
 
     def _decode(self, text: bytes) -> tuple[list[Any], list[str]]:
         if self.inner_keys:
@@ -117,16 +133,13 @@ class JsonlParser(BlockParser):
             advice = _retype(field.name, _FOR_NUMBERS)
             raise BadValue(f"the number is too large for a long. {advice}", field.name) from None
 
-    def _as_declared(
-        self, batch: pa.RecordBatch, path: Path, spelling: str | None
-    ) -> pa.RecordBatch:
-        field = paths.field_at(self.selection.columns, path)
-        if field.type == types.JSON:
-            return batch
-        named = field.with_name(str(path))
-        return paths.edit(
-            batch, path, lambda _, raw: (field, parsing.parse(as_text(raw), named, spelling))
-        )
+    def _as_declared(self, column: str, values: pa.Array) -> pa.Array:
+        for path, declared in self.typed[column]:
+            field = paths.field_at(self.selection.columns, path)
+            if field.type != types.JSON:
+                parsed = partial(_parsed, field, str(path), declared.format)
+                values = paths.edit(pa.record_batch({column: values}), path, parsed).column(0)
+        return values
 
     def _mismatch(self, message: str) -> BadValue:
         """msgspec's words may quote the line, so only the path in them is used."""
@@ -229,13 +242,15 @@ class JsonlReader(LineReader):
             raise RunError(f"{path}, line {first_line + deep} nests beyond {limit}.")
 
     def _schema(self, objects: list[dict[str, Any]]) -> pa.Schema:
-        members = json_types.by_key(objects)
-        schema = pa.schema((key, json_types.infer(values)) for key, values in members.items())
-        for path, declared in typed_fields(self.request, schema):
-            examples = _strings_at(objects, path.steps)
+        return pa.schema(starmap(self._column, json_types.by_key(objects).items()))
+
+    def _column(self, key: str, values: list[Any]) -> pa.Field:
+        column = inferred = pa.field(key, json_types.infer(values))
+        for path, declared in _typed_fields(self.request, inferred):
+            examples = _strings_at(values, path.steps[1:])
             kind = parsing.declared_type(declared.type or "string", declared.format, examples)
-            schema = paths.retyped(schema, path, kind)
-        return schema
+            column = _retyped(column, path, kind)
+        return column
 
     def _search(self, schema: pa.Schema, files: Sequence[str]) -> list[dict[str, Any]]:
         """Later lines with those keys that the job names and the sample lacks."""
@@ -262,7 +277,7 @@ class JsonlReader(LineReader):
         request, field = self.request, pa.field(name, kind)
         if request.typing(name):
             return field
-        is_untouched = not (usage.reads(name) or typed_fields(request, pa.schema([field])))
+        is_untouched = not (usage.reads(name) or any(_typed_fields(request, field)))
         if usage.keeps_spelling and is_untouched and (kind.num_fields or kind in _SHAPELESS):
             outline = {json_types.OUTLINE: json.dumps(json_types.outline(kind))}
             return pa.field(name, types.JSON, metadata=outline)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, BinaryIO
 
@@ -10,21 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_xform import storage
-from beam_xform.connectors.files.formats import base, int96
+from beam_xform.connectors.files.formats import base, int96, parquet_sizes
 from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, Writer
 from beam_xform.errors import Finding, RunError, error
 from beam_xform.model import arrays, types
 from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
 
-_PROBED_ROWS = 256
 _PROBED_BYTES = 1 << 16
-
-
-@dataclass(frozen=True)
-class _Span:
-    row_groups: list[int]
-    rows_per_chunk: int
+_KEPT_METADATA = (b"PARQUET:field_id", b"beam_xform.")
 
 
 @contextmanager
@@ -45,64 +38,70 @@ def _opened(path: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
             raise RunError(f"{path} is not a whole, sound Parquet file. Copy it again.") from None
 
 
-def _batches(path: str, columns: pa.Schema, **extent: Any) -> Iterator[dict[str, pa.Array]]:
+def _batches(path: str, columns: pa.Schema, **extent: Any) -> Iterator[pa.RecordBatch]:
     with _opened(path) as file, ExitStack() as stack:
         batches = file.iter_batches(columns=columns.names, use_threads=False, **extent)
-        legacy = [name for name in int96.columns(file) if name in columns.names]
+        legacy = [name for name in int96.columns(file) if columns.get_field_index(name) >= 0]
         fine = stack.enter_context(_opened(path, "ns")) if legacy else None
         in_nanos = fine.iter_batches(columns=legacy, **extent) if fine else repeat({})
         for batch, nanos in zip(batches, in_nanos, strict=False):
-            values = {name: batch[name] for name in columns.names}
-            for name in legacy:
-                values[name] = int96.exact(batch[name], nanos[name], columns.field(name).type)
-                if values[name] is None:
-                    raise RunError(
-                        f"{path}: {quote(name)} has both far dates and nanoseconds, which no "
-                        "64-bit timestamp holds. Write the file again without INT96."
-                    )
-            yield values
+            if legacy:
+                batch = _with_exact_times(path, batch, nanos, columns)
+            yield batch
+
+
+def _with_exact_times(
+    path: str, batch: pa.RecordBatch, nanos: pa.RecordBatch, columns: pa.Schema
+) -> pa.RecordBatch:
+    values = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for name in nanos.schema.names:
+        values[name] = int96.exact(values[name], nanos[name], columns.field(name).type)
+        if values[name] is None:
+            raise RunError(
+                f"{path}: {quote(name)} has both far dates and nanoseconds, which no "
+                "64-bit timestamp holds. Write the file again without INT96."
+            )
+    return pa.record_batch(values)
+
+
+def _without_dictionaries(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The batches at the size that they will have once a table has given them its types."""
+    is_plain = None
+    for batch in batches:
+        if is_plain is None:
+            is_plain = all(types.plain(kind) == kind for kind in batch.schema.types)
+        if not is_plain:
+            batch = pa.record_batch(list(map(arrays.plain, batch.columns)), batch.schema.names)
+        yield batch
 
 
 class ParquetReader(Reader):
     def inspect(self, path: str, note: Note) -> pa.Schema:
         with _opened(path) as file:
             schema, legacy = file.schema_arrow, int96.columns(file)
-        first = next(_batches(path, pa.schema(map(schema.field, legacy))), {}) if legacy else {}
+        first = next(_batches(path, pa.schema(map(schema.field, legacy))), None) if legacy else None
+        exact = {field.name: field for field in first.schema} if first else {}
         return pa.schema(
-            field.with_type(types.plain(first.get(field.name, field).type)) for field in schema
+            field.with_type(types.plain(exact.get(field.name, field).type)) for field in schema
         )
 
-    def split(self, path: str) -> Iterator[_Span]:
+    def split(self, path: str) -> Iterator[list[int]]:
         with _opened(path) as file:
-            metadata = file.metadata
-            rows = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
-            per_chunk = _PROBED_ROWS
-            if metadata.num_rows > _PROBED_ROWS:
-                # Sizes in the footer are those of encoded pages, which can be far smaller.
-                probe = next(file.iter_batches(_PROBED_ROWS, use_threads=False))
-                per_chunk = max(
-                    1, base.CHUNK_BYTES * probe.num_rows // max(probe.nbytes, probe.num_rows)
-                )
-        group: list[int] = []
-        total = 0
-        for at, count in enumerate(rows):
-            group, total = [*group, at], total + count
-            if total and (total >= per_chunk or at == len(rows) - 1):
-                chunks = max(1, round(total / per_chunk))
-                yield _Span(group, -(-total // chunks))
-                group, total = [], 0
+            footer = file.metadata
+        return parquet_sizes.spans(footer)
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
-        with _opened(path) as file:
+        with _opened(path) as file, storage.open_file(path) as raw:
             in_file = file.schema_arrow
-        fields, left_behind = selection.match(path, in_file.names)
-        # With no column to read, any one will tell the number of rows.
-        wanted = pa.schema([to.with_name(name) for name, to in fields.items()] or [in_file[0]])
-        extent = {"batch_size": span.rows_per_chunk, "row_groups": span.row_groups}
-        for values in _batches(path, wanted, **extent):
-            columns = {to.name: values[name] for name, to in fields.items()}
-            batch = arrays.batch_of(columns, len(values[wanted[0].name]))
-            yield Rows(batch, left_behind=left_behind)
+            fields, left_behind = selection.match(path, in_file.names)
+            # With no column to read, any one will tell the number of rows.
+            wanted = pa.schema([to.with_name(name) for name, to in fields.items()] or [in_file[0]])
+            columns = set(wanted.names)
+            rows = min(parquet_sizes.rows_per_batch(raw, file.metadata, n, columns) for n in span)
+        batches = _batches(path, wanted, batch_size=rows, row_groups=span)
+        for batch in base.gathered(_without_dictionaries(batches)):
+            selected = {to.name: batch[name] for name, to in fields.items()}
+            yield Rows(arrays.batch_of(selected, batch.num_rows), left_behind=left_behind)
 
 
 class ParquetWriter(Writer):
@@ -123,12 +122,11 @@ class ParquetWriter(Writer):
         ranged = repeating + [field.name for field in flat if field.type != pa.string()]
         is_flat = len(flat) == len(schema)
         codecs = {
-            name: "snappy" if name in repeating or _compresses(first[name]) else "none"
-            for name in schema.names
-        }
+            name: "snappy" if _compresses(first[name]) else "none" for name in schema.names
+        } | dict.fromkeys(repeating, "snappy")
         with pq.ParquetWriter(
             file,
-            schema,
+            pa.schema(map(_without_foreign_metadata, schema)),
             compression=codecs if is_flat else "snappy",
             use_dictionary=repeating if is_flat else True,
             write_statistics=ranged if is_flat else True,
@@ -137,6 +135,13 @@ class ParquetWriter(Writer):
         ) as writer:
             for batch in chain([first], batches):
                 writer.write_batch(batch)
+
+
+def _without_foreign_metadata(field: pa.Field) -> pa.Field:
+    """What other tools note about a column may quote any value, even one that is protected."""
+    kept = {k: v for k, v in (field.metadata or {}).items() if k.startswith(_KEPT_METADATA)}
+    kind = types.map_children(field.type, _without_foreign_metadata)
+    return pa.field(field.name, kind, field.nullable, kept or None)
 
 
 def _repeats(values: pa.Array) -> bool:
