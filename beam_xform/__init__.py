@@ -4,18 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from beam_xform.errors import JobError
+    from beam_xform.errors import JobError, RunError
     from beam_xform.job import Job
     from beam_xform.pipeline.replicate import Replicate
     from beam_xform.pipeline.transform.ptransform import Transform
 
-__all__ = ["Job", "JobError", "Replicate", "Transform"]
+__all__ = ["Job", "JobError", "Replicate", "RunError", "Transform"]
 
 # Imported on first use, so that `beam-xform --help` does not wait for Beam.
 _HOMES = {
     "Job": "beam_xform.job",
     "JobError": "beam_xform.errors",
     "Replicate": "beam_xform.pipeline.replicate",
+    "RunError": "beam_xform.errors",
     "Transform": "beam_xform.pipeline.transform.ptransform",
 }
 

@@ -1,9 +1,10 @@
 # One image for the template's launcher and for workers, on Dataflow or Flink.
 # Build it from the project's root, as build.sh does.
 ARG BEAM_VERSION=2.78.0
+ARG LAUNCHER_VERSION=20261026-rc00
 
 FROM apache/beam_python3.11_sdk:${BEAM_VERSION} AS beam
-FROM gcr.io/dataflow-templates-base/python311-template-launcher-base AS launcher
+FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:${LAUNCHER_VERSION} AS launcher
 
 FROM python:3.11-slim
 COPY --from=beam /opt/apache/beam /opt/apache/beam

@@ -15,6 +15,7 @@ from beam_xform.pipeline import workers
 from beam_xform.pipeline.options import parse_options, runner_name, unknown_flags
 from beam_xform.pipeline.runner import Runner
 from beam_xform.plan import Plan
+from beam_xform.plan.sensitive import with_sensitive_columns
 
 
 def _params(context: click.Context, option: click.Parameter, text: str) -> dict[str, str]:
@@ -45,6 +46,7 @@ def main(job: str, params: dict[str, str], flags: Sequence[str], **overrides: st
     given = {name: value or None for name, value in overrides.items()}
     plan = Plan.of(Job.load(job, params=params, **given), launcher_waits=False)
     plan.checked_target()
+    plan = with_sensitive_columns(plan)
     common.say_findings([*plan.findings, *workers.checked(plan, options)])
     Runner(options).submit(Replication.of_snapshot(plan, Write(new_run_id())))
     click.echo(f"Submitted. The output will be in {common.printable(plan.job.target.url)}")

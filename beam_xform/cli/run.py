@@ -14,6 +14,7 @@ from beam_xform.model import names
 from beam_xform.pipeline import runner, workers
 from beam_xform.pipeline.options import parse_options
 from beam_xform.plan import Plan
+from beam_xform.plan.sensitive import with_sensitive_columns
 
 
 def command(
@@ -24,6 +25,7 @@ def command(
     if follow and plan.job.mode != "changes":
         raise invalid("wrong-mode", '--follow needs "mode": "changes" in the job.')
     plan.checked_target()
+    plan = with_sensitive_columns(plan)
     common.say_findings([*plan.findings, *workers.checked(plan, options)])
     with progress.watching("Replicating", runner.is_local(options)) as monitor:
         execute = runner.Runner(options, monitor).replicate

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from beam_xform.cli import common, tables
 from beam_xform.job import Job
-from beam_xform.model.types import type_name
 from beam_xform.plan import Plan, TablePlan
 from beam_xform.plan.mapping import ColumnMapping, as_document, column_mappings
 from beam_xform.plan.sensitive import with_sensitive_columns
@@ -35,16 +34,20 @@ def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
 
 
 def _show_mapping(table: TablePlan) -> None:
-    def described(field: pa.Field | None, absent: str) -> list[Any]:
+    def described(field: pa.Field | None, kind: str | None, absent: str) -> list[Any]:
         if field is None:
             return [tables.cell(absent, "dim"), ""]
-        return [field.name, tables.cell(type_name(field.type), "dim")]
+        return [field.name, tables.cell(str(kind), "dim")]
 
     rows = [
         [
-            *described(column.source, "(calculated)"),
+            *described(column.source, column.source_type, "(calculated)"),
             "→",
-            *described(column.target, "(dropped)" if column.directives else "(not selected)"),
+            *described(
+                column.target,
+                column.target_type,
+                "(dropped)" if column.directives else "(not selected)",
+            ),
             tables.cell(", ".join(_keywords(column)), "cyan"),
         ]
         for column in column_mappings(table)

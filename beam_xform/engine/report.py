@@ -10,7 +10,7 @@ from beam_xform.connectors.base import FORMAT_VERSION, Report
 from beam_xform.errors import RunError
 from beam_xform.job import spec
 from beam_xform.model.chunk import Tally, check_rejects
-from beam_xform.plan import Plan
+from beam_xform.plan import Plan, history
 from beam_xform.plan.state import State
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import too_many_misses
@@ -22,6 +22,7 @@ class Reporter:
     job_digest: str
     key_fingerprint: str | None
     directives: Mapping[str, Sequence[Directive]]
+    columns: Mapping[str, Sequence[str]]
     max_rejects: int
     max_misses: Mapping[str, tuple[str, int]]
     """For each word that names a lookup with a limit: its name, and that limit."""
@@ -35,7 +36,10 @@ class Reporter:
             if lookup.max_misses is not None
         }
         digest = spec.digest(plan.job)
-        return cls(run, digest, plan.key_fingerprint, directives, plan.job.max_rejects, max_misses)
+        columns = {table.name: history.outgoing(table) for table in plan.tables}
+        return cls(
+            run, digest, plan.key_fingerprint, directives, columns, plan.job.max_rejects, max_misses
+        )
 
     def report(self, tallies: Mapping[str, Tally], state: State | None = None) -> Report:
         """Raises if the counts show that the run must not be committed."""
@@ -67,6 +71,7 @@ class Reporter:
             raise RunError(f"The rows of {name} do not add up, so nothing was committed.")
         return {
             **{key: rows[key] for key in ("read", "written", "filtered", "rejected", "blank")},
+            "columns": list(self.columns[name]),
             "columnsLeftBehind": sorted(tally.left_behind),
             "transformations": [
                 {

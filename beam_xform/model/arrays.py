@@ -37,6 +37,14 @@ def plain(values: pa.Array) -> pa.Array:
     return as_type(values, types.plain(values.type))
 
 
+def filtered(batch: pa.RecordBatch, rows: pa.BooleanArray) -> pa.RecordBatch:
+    try:
+        return batch.filter(rows)
+    except pa.ArrowNotImplementedError:  # Arrow cannot filter string_view or binary_view.
+        columns = [as_type(plain(values).filter(rows), values.type) for values in batch.columns]
+        return pa.record_batch(columns, schema=batch.schema)
+
+
 def content(text: pa.StringArray) -> pa.Buffer:
     """The bytes of all the values, end to end and without a copy."""
     _, offsets, data = text.buffers()

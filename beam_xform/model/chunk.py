@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import RunError
+from beam_xform.model import arrays
 from beam_xform.model.names import quote
 
 Key = TypeVar("Key")
@@ -130,7 +131,7 @@ class Chunk:
         """Only those rows, with the counts left as they are."""
         return replace(
             self,
-            batch=self.batch.filter(rows),
+            batch=arrays.filtered(self.batch, rows),
             source_values={
                 index: [values.filter(rows) for values in columns]
                 for index, columns in self.source_values.items()

@@ -8,6 +8,7 @@ from beam_xform.model import types
 from beam_xform.model.paths import ITEMS, Path
 
 _ORIGIN = b"beam_xform.origin"
+_NOT_DATA = (_ORIGIN, b"beam_xform.postgresql")
 
 
 def tagged(schema: pa.Schema) -> pa.Schema:
@@ -40,3 +41,11 @@ def retyped(field: pa.Field, kind: pa.DataType) -> pa.Field:
     """The field with new values: what the source said of the old ones (an enum's symbols) goes."""
     kept = {key: value for key, value in (field.metadata or {}).items() if key == _ORIGIN}
     return pa.field(field.name, kind, field.nullable, kept or None)
+
+
+def emptied(field: pa.Field) -> pa.Field:
+    """The field with no values: at every depth, only its origin and its SQL type stay."""
+    kept = {key: value for key, value in (field.metadata or {}).items() if key in _NOT_DATA}
+    return pa.field(
+        field.name, types.map_children(field.type, emptied), field.nullable, kept or None
+    )

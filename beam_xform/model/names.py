@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Generic, TypeVar
@@ -9,10 +10,19 @@ from typing import Generic, TypeVar
 from beam_xform.errors import invalid
 
 Named = TypeVar("Named")
+_COPY_WORDS = "copy|old|orig|original|backup|bak|raw|dup|plain|clear"
+# pandas numbers a repeated name as `email.1`, and spreadsheets as `email (1)`.
+_COPY = re.compile(rf"^(?:{_COPY_WORDS})(?: of)?[ _-]|(?:[ _-](?:{_COPY_WORDS})|\.\d+| ?\(\d+\))$")
 
 
 def fold(name: str) -> str:
     return name.strip().casefold()
+
+
+def skeleton(name: str) -> str:
+    """Equal for spellings that may well be one column: `email`, `E-Mail` and `email_copy`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKD", name)).casefold()
+    return re.sub(r"[\W_]", "", _COPY.sub("", words.strip())) or fold(name)
 
 
 def quote(name: str) -> str:

@@ -11,6 +11,7 @@ INFINITE_DAYS = 2**31 - 1
 INFINITE_TICKS = 2**63 - 1
 """Arrow has no infinite date or timestamp. As in DuckDB, the farthest ones stand for them."""
 
+_OPAQUE = b"beam_xform.opaque"
 _NAMES = {
     pa.int32(): "int",
     pa.int64(): "long",
@@ -80,14 +81,21 @@ def plain(kind: pa.DataType) -> pa.DataType:
     return map_children(kind, lambda child: child.with_type(plain(child.type)))
 
 
-def type_name(kind: pa.DataType) -> str:
-    """The type in the words of the job file."""
+def opaque(name: str) -> pa.DataType:
+    """A type that can be renamed, dropped and nullified, and that no other directive takes."""
+    return pa.struct([pa.field(name, pa.null(), metadata={_OPAQUE: b""})])
+
+
+def type_name(kind: pa.DataType, with_fields: bool = False) -> str:
+    """The type in the words of the job file. The names of a record's fields can be data, so
+    `with_fields` is only for comparing, and for showing a column that goes out with them."""
+    if pa.types.is_struct(kind) and kind.num_fields == 1 and _OPAQUE in (kind[0].metadata or {}):
+        return str(kind[0].name)
+    inner = [(field.name, type_name(field.type, with_fields)) for field in children(kind)]
     if pa.types.is_struct(kind):
-        return f"record<{', '.join(f'{f.name}: {type_name(f.type)}' for f in children(kind))}>"
-    if pa.types.is_map(kind):
-        return f"map<{type_name(kind.key_type)}, {type_name(kind.item_type)}>"
-    if is_list(kind):
-        return f"list<{type_name(kind.value_type)}>"
+        return f"record<{', '.join(map(': '.join, inner))}>" if with_fields else "record"
+    if pa.types.is_map(kind) or is_list(kind):
+        return f"{'list' if is_list(kind) else 'map'}<{', '.join(name for _, name in inner)}>"
     if pa.types.is_decimal(kind):
         return f"decimal({kind.precision},{kind.scale})"
     if pa.types.is_timestamp(kind):

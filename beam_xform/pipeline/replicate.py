@@ -16,6 +16,7 @@ from beam_xform.pipeline.directives import Branch, SideInputs, apply_branch, bra
 from beam_xform.pipeline.pickling import Group, Sealed
 from beam_xform.pipeline.reading import read_changes, read_tables
 from beam_xform.plan import Plan
+from beam_xform.plan.sensitive import with_sensitive_columns
 from beam_xform.plan.state import State
 
 
@@ -33,7 +34,7 @@ class Replicate(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         plan = Plan.of(self._job, replace=self._replace, launcher_waits=False)
         plan.checked_target()
-        for finding in plan.findings:
+        for finding in with_sensitive_columns(plan).findings:
             logging.getLogger("beam_xform").warning("%s", finding)
         write = Write(new_run_id(), overwrites=self._replace)
         return replication_graph(begin, Replication.of_snapshot(plan, write))

@@ -7,7 +7,7 @@ from beam_xform.job import Job, spec
 from beam_xform.job.editing import Place
 from beam_xform.model import names
 from beam_xform.model.findings import Findings
-from beam_xform.plan.exposure import with_allowances
+from beam_xform.plan import exposure
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables, wanted_tables
@@ -53,14 +53,12 @@ class Browser:
         """A plan of that table alone. It has no table if that one cannot be read."""
         choice, target = self.choice(name), connectors.open_target(self.job.target)
         planner = Planner(self.job)
-        if tables := planner.tables([choice], self.source, target):
-            job = self.job.model_copy(update={"allow_unmasked": allowances(self.job, choice)})
-            tables = with_allowances(job, [choice], tables, Findings())
+        tables = planner.tables([choice], self.source, target)
+        planner.findings.gather(exposure.review(tables))
         findings = list(planner.findings)
         return Plan(self.job, findings, tables, target, planner.lookups, planner.keyed)
 
 
 def allowances(job: Job, choice: Choice) -> list[str]:
     """The words of `allowUnmasked` that are about the table."""
-    spellings = {choice.name, choice.found.qualified_name, choice.entry.qualified_name}
-    return [w for w in job.allow_unmasked if any(names.leads_into(w, s) for s in spellings)]
+    return [w for w in job.allow_unmasked if any(names.leads_into(w, s) for s in choice.spellings)]

@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 import pyarrow as pa
 
 from beam_xform import monitor, transforms
-from beam_xform.errors import Finding, JobError, error, invalid, warning
+from beam_xform.errors import Finding, JobError, error, invalid
 from beam_xform.job import spec
 from beam_xform.model import arrays, lineage, names, paths
 from beam_xform.model.chunk import Chunk
@@ -148,7 +148,7 @@ class Chain:
         for step in chain.steps:
             directive = step.directive
             if not trial.may_have_failed(directive.column):
-                for finding in [*directive.review(chain.peers(step)), *chain._look_alikes(step)]:
+                for finding in directive.review(chain.peers(step)):
                     note(finding.at(None, str(step.origin or directive.column), directive.index))
         return chain
 
@@ -215,25 +215,6 @@ class Chain:
             if step.origin:
                 steps[step.origin.column].append(step)
         return dict(steps)
-
-    def _look_alikes(self, step: Step) -> Iterator[Finding]:
-        """Fields that the entry's word could also have meant, as `SSN` for `ssn`."""
-        if not (step.origin and step.directive.signature.protection):
-            return
-        for twin in self._spelt_alike[names.fold(str(step.origin))]:
-            if not self.steps_on(twin):
-                yield warning(
-                    "look-alike-column",
-                    f"The source has another field spelt {quote(str(twin))} than the one that this "
-                    "entry protects, and it goes out in clear. Rename one, and protect both.",
-                )
-
-    @cached_property
-    def _spelt_alike(self) -> dict[str, list[Path]]:
-        groups = defaultdict(list)
-        for path, _ in paths.walk(self.source):
-            groups[names.fold(str(path))].append(path)
-        return groups
 
 
 def applied(directives: Sequence[Directive], chunk: Chunk, lookups: Mapping[str, Lookup]) -> Chunk:

@@ -1,63 +1,118 @@
-"""Columns that go out in clear: those that the job allows to, and those that should not."""
+"""Columns that would go out in clear although they may hold what the job protects elsewhere."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
-from beam_xform.connectors.base import SourceTable
-from beam_xform.errors import Finding, invalid, warning
-from beam_xform.job import Job
-from beam_xform.model import names, paths
-from beam_xform.model.findings import Findings
+import pyarrow as pa
+
+from beam_xform.errors import Finding, error
+from beam_xform.model import names, paths, types
+from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Chain
+from beam_xform.plan.chain import Chain, Step
+from beam_xform.plan.renamed import renamed_between_files
 from beam_xform.plan.selection import Choice
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Effect
 
 
-def with_allowances(
-    job: Job, choices: Sequence[Choice], tables: Sequence[TablePlan], findings: Findings
-) -> list[TablePlan]:
-    columns = {
-        f"{spelling}.{path}": (table.name, path)
-        for choice, table in zip(choices, tables, strict=True)
-        for spelling in {table.name, choice.found.qualified_name, choice.entry.qualified_name}
-        for path, _ in (paths.walk(table.source.schema) if job.allow_unmasked else ())
-    }
-    allowed = set()
-    for word in job.allow_unmasked:
-        with findings.catching():
-            if len(names.matches(word, columns)) != 1:
-                hint = names.suggestion(word, columns) or "Write table.column, as in the source."
-                raise invalid(
-                    "unknown-column",
-                    f'"allowUnmasked" has no such column: {names.quote(word)}. {hint}',
-                )
-            allowed.add(columns[names.resolve(word, columns, "column")])
-    return [
-        replace(
-            table, allowed_in_clear=frozenset(path for name, path in allowed if name == table.name)
-        )
-        for table in tables
+def allowed_paths(word: str, choice: Choice, schema: pa.Schema) -> list[Path]:
+    """What a word of "allowUnmasked" means in that table. It may lead on into JSON."""
+    for spelling in choice.spellings:
+        if names.fold(word).startswith(f"{names.fold(spelling)}."):
+            rest = word.strip()[len(spelling.strip()) + 1 :]
+            fields = {str(path): (path, field) for path, field in paths.walk(schema)}
+            if found := names.matches(rest, fields):
+                return [fields[name][0] for name in found]
+            return [
+                path / rest[len(name) :].removeprefix(".")
+                for name, (path, field) in fields.items()
+                if field.type == types.JSON and names.leads_into(rest, name)
+            ]
+    return []
+
+
+def unknown_allowance(word: str, catalogue: Mapping[str, CatalogueTable]) -> Finding:
+    known = [
+        f"{name}.{column}" for name, table in catalogue.items() for column in table.schema.names
     ]
+    hint = names.suggestion(word, known) or "Write table.column, as in the source."
+    return error("unknown-column", f'"allowUnmasked" has no such column: {quote(word)}. {hint}')
 
 
-def generated_in_clear(
-    table: SourceTable, chain: Chain, allowed: Container[Path]
-) -> Iterator[Finding]:
+def review(tables: Sequence[TablePlan]) -> Iterator[Finding]:
+    for table in tables:
+        for step, twin in look_alikes(table.opened().chain):
+            if not table.allows_in_clear(twin):
+                problem = f"and is named like {quote(str(step.origin))}, which the job protects"
+                yield _in_clear("look-alike-column", table, twin, problem)
+        yield from renamed_between_files(table)
+        yield from _generated(table)
+    yield from _inherited(tables)
+
+
+def look_alikes(chain: Chain) -> Iterator[tuple[Step, Path]]:
+    """Each protecting step, with a field that its word could as well have meant and that no
+    directive names."""
+    if not (protecting := [step for step in chain.steps if step.origin and step.protection]):
+        return
+    alike = defaultdict(list)
+    for path, _ in paths.walk(chain.source):
+        if path.steps[-1] is not paths.ITEMS:
+            alike[names.skeleton(str(path))].append(path)
+    for step in protecting:
+        for twin in alike.pop(names.skeleton(str(step.origin)), ()):
+            is_around = step.origin and twin.holds(step.origin)
+            if not (is_around or chain.steps_on(twin)):
+                yield step, twin
+
+
+def _generated(table: TablePlan) -> Iterator[Finding]:
     """A search vector or a lower-case copy can give away a column without repeating it."""
+    for column, inputs in table.source.generated.items():
+        hidden = [name for name in inputs if _is_hidden(table, name)]
+        if hidden and _goes_out_unchanged(table, column):
+            problem = f"and the source computes it from {names.listing(hidden)}"
+            yield _in_clear("generated-in-clear", table, Path((column,)), problem)
 
-    def is_protected(column: str) -> bool:
-        return any(s.effect in (Effect.REPLACES, Effect.DROPS) for s in chain.steps_in(column))
 
-    for column, inputs in table.generated.items():
-        if column not in chain.new_names or is_protected(column) or Path((column,)) in allowed:
-            continue
-        if protected := list(filter(is_protected, inputs)):
-            message = (
-                f"{quote(column)} goes out in clear, and the source computes it from "
-                f"{names.listing(protected)}. Drop or protect it too, or list "
-                f'{quote(f"{table.name}.{column}")} under "allowUnmasked".'
-            )
-            yield warning("generated-in-clear", message, column).at(table.name)
+def _inherited(tables: Sequence[TablePlan]) -> Iterator[Finding]:
+    """Tables that inherit from one another, or from one parent, share what their columns mean."""
+    families = defaultdict(list)
+    for table in tables:
+        for ancestor in (table.qualified_name, *table.source.inherits):
+            families[ancestor].append(table)
+    reported = set()
+    for family in filter(lambda family: len(family) > 1, families.values()):
+        hiding = {
+            column: table.name
+            for table in reversed(family)
+            for column in table.source.schema.names
+            if _is_hidden(table, column)
+        }
+        for table in family:
+            for column in filter(hiding.__contains__, table.source.schema.names):
+                if _goes_out_unchanged(table, column) and (table.name, column) not in reported:
+                    reported.add((table.name, column))
+                    other = quote(f"{hiding[column]}.{column}")
+                    problem = f"and inheritance ties it to {other}, which the job protects"
+                    yield _in_clear("inherited-in-clear", table, Path((column,)), problem)
+
+
+def _is_hidden(table: TablePlan, column: str) -> bool:
+    """In whole or in part."""
+    steps = table.chain.steps_in(column)
+    return column not in table.chain.new_names or any(s.effect is Effect.REPLACES for s in steps)
+
+
+def _goes_out_unchanged(table: TablePlan, column: str) -> bool:
+    return not (_is_hidden(table, column) or table.allows_in_clear(Path((column,))))
+
+
+def _in_clear(code: str, table: TablePlan, path: Path, problem: str) -> Finding:
+    message = (
+        f"{quote(str(path))} would go out in clear, {problem}. Drop or protect it too, or list "
+        f'{quote(f"{table.name}.{path}")} under "allowUnmasked".'
+    )
+    return error(code, message).at(table.name, str(path))

@@ -7,10 +7,11 @@ from beam_xform.connectors.base import SourceTable
 from beam_xform.errors import Finding, JobError, error, warning
 from beam_xform.job import spec
 from beam_xform.model import names
-from beam_xform.model.catalogue import Keys
+from beam_xform.model.catalogue import ForeignKey, Keys
 from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
 from beam_xform.plan.chain import Chain
+from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive, Effect
 
 _OR_ANOTHER_KEY = 'or set "primaryKey" to other columns, or to [] for none.'
@@ -55,6 +56,31 @@ def merged_rows(keys: Keys, chain: Chain) -> Iterator[Finding]:
                 f"key. Use anonymize, {_OR_ANOTHER_KEY}"
             )
             yield error("key-not-distinct", message, column).at(None, index=directive.index)
+
+
+def review_joins(tables: Sequence[TablePlan]) -> Iterator[Finding]:
+    yield from broken_joins({table.qualified_name: (table.source, table.chain) for table in tables})
+    by_name = {table.qualified_name: table for table in tables}
+    for table in tables:
+        for key in table.source.keys.foreign:
+            if (parent := by_name.get(key.table)) and _leaves_orphans(
+                table.chain, key, parent.chain
+            ):
+                message = (
+                    f"A filter removes rows of {quote(parent.name)} that "
+                    f"({names.listing(key.columns)}) refers to, so some rows here will have no "
+                    "parent. Filter both tables alike."
+                )
+                yield warning("orphaned-rows", message, key.columns[0]).at(table.name)
+
+
+def _leaves_orphans(child: Chain, key: ForeignKey, parent: Chain) -> bool:
+    """It does unless each of the parent's filters is on the key, and the child has it too."""
+    if not child.new_names.keys() >= set(key.columns):
+        return False
+    referenced = dict(zip(key.columns, key.referenced, strict=True))
+    own = {(referenced.get(str(step.origin)), step.directive.treatment) for step in child.filters}
+    return any((str(step.origin), step.directive.treatment) not in own for step in parent.filters)
 
 
 def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from beam_xform.model import names, paths
+from beam_xform.model import names, paths, types
 from beam_xform.model.paths import Path
 from beam_xform.model.types import type_name
 from beam_xform.plan.chain import Chain, Step
@@ -25,6 +25,19 @@ class ColumnMapping:
     origin: Path
     """Where in the source its values come from."""
     destination: Path | None
+
+    @property
+    def source_type(self) -> str | None:
+        """With a record's fields only if they all go out, as their names may be data."""
+        if self.source is None:
+            return None
+        size = len(list(types.walk(self.source)))
+        goes_out = self.target is not None and len(list(types.walk(self.target))) == size
+        return type_name(self.source.type, with_fields=goes_out)
+
+    @property
+    def target_type(self) -> str | None:
+        return None if self.target is None else type_name(self.target.type, with_fields=True)
 
 
 def column_mappings(table: TablePlan, nested: bool = False) -> list[ColumnMapping]:
@@ -70,9 +83,13 @@ def _calculated(chain: Chain) -> list[tuple[Path, list[Step]]]:
 
 
 def as_document(table: TablePlan) -> dict[str, Any]:
-    def side(prefix: str, field: pa.Field | None) -> dict[str, str | None]:
-        name, kind = (None, None) if field is None else (field.name, type_name(field.type))
-        return {f"{prefix}Name": name, f"{prefix}Type": kind}
-
-    columns = [side("source", c.source) | side("target", c.target) for c in column_mappings(table)]
+    columns = [
+        {
+            "sourceName": None if column.source is None else column.source.name,
+            "sourceType": column.source_type,
+            "targetName": None if column.target is None else column.target.name,
+            "targetType": column.target_type,
+        }
+        for column in column_mappings(table)
+    ]
     return {"table": table.name, "columns": columns}

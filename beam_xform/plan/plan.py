@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from beam_xform import connectors
-from beam_xform.connectors.base import ChangeLog, Source, SourceTable, Target
+from beam_xform.connectors.base import ChangeLog, Report, Source, SourceTable, Target
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
-from beam_xform.plan import changes, exposure, keys, renamed
+from beam_xform.model.findings import Findings
+from beam_xform.plan import changes, exposure, history, keys
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
@@ -45,9 +46,10 @@ class Plan:
         if source := work.source:
             work.tables = planner.tables(work.choices, source, work.target)
             findings.gather(work.review_source(source))
-            findings.gather(work.review_joins())
+            findings.gather(keys.review_joins(work.tables))
             findings.gather(work.review_target(source))
             findings.gather(work.review_exposure())
+            findings.gather(work.review_history())
         shared = planner.lookups, planner.keyed
         return cls(job, list(findings), work.tables, work.target, *shared, source, work.log)
 
@@ -89,6 +91,7 @@ class _Assessment:
         self.source: Source | None = None
         self.target: Target | None = None
         self.log: ChangeLog | None = None
+        self.last: Report | None = None
         self.choices: list[Choice] = []
         self.tables: list[TablePlan] = []
 
@@ -109,9 +112,16 @@ class _Assessment:
                 self.choices = choose_tables(job, self.source, findings)
         if self.target:
             self.target = self.target.for_tables(choice.name for choice in self.choices)
-            if job.mode == "changes" and not self.replace:
-                with findings.catching():
-                    self.planner.state = State.of(self.target.report())
+            # A snapshot only compares itself with the last run, and `review_target` says why a
+            # target cannot be read.
+            with (findings if job.mode == "changes" else Findings()).catching():
+                self.last = self.target.report()
+            if job.mode == "changes":
+                self.planner.state = State.of(self.last)
+
+    @property
+    def goes_on_from(self) -> State | None:
+        return None if self.replace else self.planner.state
 
     def review_source(self, source: Source) -> Iterator[Finding]:
         job, tables = self.job, self.tables
@@ -121,11 +131,7 @@ class _Assessment:
             self.log = changes.open_log(job, source, self.target, tables)
             self.tables = [changes.checking_keys(job, table, self.log) for table in tables]
             recipe = changes.recipe(job, self.planner.keyed, tables, self.planner.lookups)
-            yield from changes.review(self.log, self.planner.state, recipe, self.findings)
-
-    def review_joins(self) -> Iterator[Finding]:
-        qualified = {choice.name: choice.found.qualified_name for choice in self.choices}
-        return keys.broken_joins({qualified[t.name]: (t.source, t.chain) for t in self.tables})
+            yield from changes.review(self.log, self.goes_on_from, recipe, self.findings)
 
     def review_target(self, source: Source) -> Iterator[Finding]:
         if self.target:
@@ -133,12 +139,12 @@ class _Assessment:
             yield from self.target.assess(outputs, source, self.replace)
 
     def review_exposure(self) -> Iterator[Finding]:
+        yield from exposure.review(self.tables)
         if self.has_every_table:
-            self.tables = exposure.with_allowances(
-                self.job, self.choices, self.tables, self.findings
-            )
-            for table in self.tables:
-                yield from renamed.renamed_between_files(table)
-                yield from exposure.generated_in_clear(
-                    table.source, table.chain, table.allowed_in_clear
-                )
+            yield from self.planner.unknown_allowances()
+
+    def review_history(self) -> Iterator[Finding]:
+        """A job that goes on from its state stops at such differences instead."""
+        if self.last and not self.goes_on_from:
+            yield from history.new_columns(self.last, self.tables)
+            yield from history.other_key(self.last, self.planner.keyed)

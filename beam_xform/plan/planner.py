@@ -1,16 +1,17 @@
 """Plans a job's tables: discovers the whole catalogue, decides each column, binds directives."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from beam_xform.connectors.base import OutputTable, Request, Source, SourceTable, Target, Usage
 from beam_xform.connectors.files.formats.avro_types import without_telling_symbols
-from beam_xform.errors import Finding
+from beam_xform.errors import Finding, invalid
 from beam_xform.job import Job, spec
 from beam_xform.model import names
 from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.findings import Findings
-from beam_xform.plan import changes, keys, lookups
+from beam_xform.model.paths import Path
+from beam_xform.plan import changes, exposure, keys, lookups
 from beam_xform.plan.chain import (
     Chain,
     Entry,
@@ -20,21 +21,11 @@ from beam_xform.plan.chain import (
     source_words,
 )
 from beam_xform.plan.selection import Choice, choose_columns
-from beam_xform.plan.state import State, pinned
+from beam_xform.plan.state import State
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What is to become of a table's columns."""
-
-    selection: spec.Table
-    """Which of them are read."""
-    entries: Sequence[Entry]
-    """What is done to those."""
 
 
 class Planner:
@@ -44,9 +35,12 @@ class Planner:
         self.job, self.findings = job, Findings()
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
-        """What a job in "changes" mode goes on from."""
+        """What the last run of a job in "changes" mode stored, even if this one starts afresh."""
         given = [e for block in job.table_transformations for e in block.column_transformations]
         self.keyed = pinned_key(given, job.anonymization, self.findings)
+        self.catalogue: Mapping[str, SourceTable] = {}
+        self._meanings: Counter[str] = Counter()
+        """How many fields each word of "allowUnmasked" could mean."""
         self._loaded: dict[str, Lookup | None] = {}
         self._pseudonymiser = self.keyed or Pseudonymiser.of(job.anonymization)
 
@@ -55,14 +49,48 @@ class Planner:
     ) -> list[TablePlan]:
         """A table that cannot be planned is left out, and has a finding."""
         written = {choice.name: self._entries(choice) for choice in choices}
-        catalogue = self._discover(choices, written, source)
+        self.catalogue = self._discover(choices, written, source)
         tables = []
         for choice in choices:
-            if table := catalogue.get(choice.name):
+            if table := self.catalogue.get(choice.name):
                 with self.findings.catching(choice.name):
-                    decision = self._decide(choice, table, written[choice.name])
-                    tables.append(self._bind(choice, table, decision, target))
+                    tables.append(self._bind(choice, table, written[choice.name], target))
         return tables
+
+    def unknown_allowances(self) -> Iterator[Finding]:
+        for word in self.job.allow_unmasked:
+            if self._meanings[word] != 1:
+                yield exposure.unknown_allowance(word, self.catalogue)
+
+    def _allowed(self, choice: Choice, table: CatalogueTable) -> frozenset[Path]:
+        found = {
+            w: exposure.allowed_paths(w, choice, table.schema) for w in set(self.job.allow_unmasked)
+        }
+        self._meanings.update({word: len(each) for word, each in found.items()})
+        return frozenset(each[0] for each in found.values() if len(each) == 1)
+
+    def _selection(self, choice: Choice, table: CatalogueTable, named: Iterable[str]) -> spec.Table:
+        """In changes mode, a column newer than the snapshot waits until the job names it."""
+        entry, taken = choice.entry, self.state and self.state.columns(choice.name)
+        if not (taken and entry.takes_unlisted):
+            return entry
+        listed = [column for column in entry.columns if column.name != spec.ALL]
+        present = names.Index((name, name) for name in table.schema.names)
+        explicit = {name for column in listed for name in present.matches(column.name)}
+        wanted = {
+            *taken,
+            *(n for w in named for start in names.starts(w) for n in present.matches(start)),
+        }
+        rest = [
+            spec.Column(name=name)
+            for name in table.schema.names
+            if name in wanted and name not in explicit
+        ]
+        if not (listed or rest):
+            raise invalid(
+                "no-columns", 'All its columns are new. List those to take under "columns".'
+            )
+        return entry.model_copy(update={"columns": (*listed, *rest)})
 
     def _entries(self, choice: Choice) -> list[Entry]:
         note = self.findings.about(choice.name)
@@ -83,19 +111,14 @@ class Planner:
             return source.discover(requests, self.findings) if requests else {}
         return {}
 
-    def _decide(self, choice: Choice, table: CatalogueTable, written: Sequence[Entry]) -> Decision:
-        selection = choice.entry
-        if self.state and (taken := self.state.columns(choice.name)):
-            selection = pinned(selection, table.schema.names, taken)
-        return Decision(selection, written)
-
     def _bind(
-        self, choice: Choice, table: SourceTable, decision: Decision, target: Target | None
+        self, choice: Choice, table: SourceTable, entries: Sequence[Entry], target: Target | None
     ) -> TablePlan:
-        note, entries = self.findings.about(choice.name), decision.entries
+        note, allowed = self.findings.about(choice.name), self._allowed(choice, table)
+        selection = self._selection(choice, table, [*source_words(entries), *map(str, allowed)])
         keeps_spelling = target is not None and target.keeps_spelling(table.default_format)
         table = table.used_for(Usage(source_words(entries), keeps_spelling))
-        selected = choose_columns(decision.selection, table.schema, note)
+        selected = choose_columns(selection, table.schema, note)
         unselected = [name for name in table.schema.names if selected.get_field_index(name) < 0]
         columns = names.Index((name, name) for name in table.schema.names)
         misspelt = [word for word in choice.entry.listed if not columns.matches(word)]
@@ -115,7 +138,16 @@ class Planner:
             findings += target.fit(output)
         for finding in findings:
             note(finding)
-        return TablePlan(table, decision.selection, entries, chain, output, source_keys.primary)
+        return TablePlan(
+            choice.found.qualified_name,
+            table,
+            selection,
+            entries,
+            chain,
+            output,
+            source_keys.primary,
+            allowed,
+        )
 
     def _review_lookup(self, directive: Directive) -> Iterator[Finding]:
         if not directive.lookup:

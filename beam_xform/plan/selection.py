@@ -24,6 +24,12 @@ class Choice:
     name: str = ""
     """In the target: qualified only where two schemas have a table of that name."""
 
+    @property
+    def spellings(self) -> list[str]:
+        """Every name by which the job may speak of it, longest first."""
+        spellings = {self.name, self.found.qualified_name, self.entry.qualified_name}
+        return sorted(spellings, key=len, reverse=True)
+
 
 def wanted_tables(job: Job) -> list[spec.Table]:
     """What the job asks of the source: the tables that it names, and then * if it has that."""

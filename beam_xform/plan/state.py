@@ -1,12 +1,11 @@
 """What a job in "changes" mode keeps in its report, and whether it may go on from there."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from beam_xform.connectors.base import Report
 from beam_xform.errors import UNREADABLE, Finding, error
-from beam_xform.job import spec
 from beam_xform.model import names
 from beam_xform.model.change import Position
 
@@ -70,16 +69,6 @@ class State:
         for name in sorted(then["tables"].keys() & now["tables"].keys()):
             for finding in _table_differences(then["tables"][name], now["tables"][name]):
                 yield finding.at(name, finding.column)
-
-
-def pinned(entry: spec.Table, present: Sequence[str], taken: Sequence[str]) -> spec.Table:
-    """The entry with "*" standing for the columns that the snapshot took, and no later one."""
-    if not entry.takes_unlisted:
-        return entry
-    listed = [column for column in entry.columns if column.name != spec.ALL]
-    named = {name for column in listed for name in names.matches(column.name, present)}
-    rest = [spec.Column(name=name) for name in taken if name in present and name not in named]
-    return entry.model_copy(update={"columns": (*listed, *rest)})
 
 
 def _table_differences(then: Recipe, now: Recipe) -> Iterator[Finding]:

@@ -15,6 +15,8 @@ from beam_xform.plan.chain import Chain, Entry, source_words
 
 @dataclass(frozen=True)
 class TablePlan:
+    qualified_name: str
+    """In the source, as foreign keys have it."""
     source: SourceTable
     selection: spec.Table
     """Its entry in the job's "tables"."""
@@ -28,6 +30,9 @@ class TablePlan:
     @property
     def name(self) -> str:
         return self.output.name
+
+    def allows_in_clear(self, origin: Path) -> bool:
+        return any(allowed.holds(origin) for allowed in self.allowed_in_clear)
 
     def opened(self) -> Self:
         """The same table, with paths into the JSON that passes to a text target unparsed."""

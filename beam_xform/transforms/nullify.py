@@ -1,12 +1,14 @@
 import pyarrow as pa
 
+from beam_xform.model import lineage, types
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature
 from beam_xform.transforms.parameters import Column
 from beam_xform.transforms.value_directive import Changed, ValueDirective
 
 
 class Nullify(ValueDirective):
-    """Keeps the column and its type, and makes every value NULL."""
+    """Makes every value NULL. The column keeps its type, unless it holds records: the names of
+    their fields can be data, so it becomes text."""
 
     keyword = "nullify"
     column = Column("COL")
@@ -16,7 +18,9 @@ class Nullify(ValueDirective):
     examples = (Example("nullify fax", {"id": 1, "fax": "555-0100"}, {"id": 1, "fax": None}),)
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
-        return Changed(pa.nulls(len(values), values.type))
+        inner = types.walk(pa.field("", values.type))
+        has_names = not self.condition and any(pa.types.is_struct(field.type) for field in inner)
+        return Changed(pa.nulls(len(values), pa.string() if has_names else values.type))
 
     def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
-        return field.with_type(kind).with_nullable(True)
+        return lineage.emptied(field.with_type(kind)).with_nullable(True)

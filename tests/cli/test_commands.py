@@ -50,6 +50,7 @@ def test_run_in_a_process_of_its_own(project):
     ]
     assert [line.split()[0] for line in messages.splitlines()] == [
         "warning[column-left-behind]",
+        "warning[sensitive-in-clear]",
         "warning[too-short]",
         "warning[lookup-misses]",
     ]

@@ -198,10 +198,10 @@ def test_paths_follow_renames_through_none_and_empty_lists():
 
 def test_a_key_with_a_dot_wins_over_the_path():
     rows = [{"id": 1, "a.b": "xy", "a": {"b": "xy"}}, {"id": 2, "a": {"b": "xy"}}]
-    assert by_id(transformed(rows, "mask a.b left * 1")) == [
-        {"id": 1, "a.b": "x*", "a": {"b": "xy"}},
-        {"id": 2, "a": {"b": "x*"}},
-    ]
+    assert transformed(rows[:1], "mask a.b left * 1", "drop a") == [{"id": 1, "a.b": "x*"}]
+    assert transformed(rows[1:], "mask a.b left * 1") == [{"id": 2, "a": {"b": "x*"}}]
+    with pytest.raises(Exception, match="would go out in clear"):
+        transformed(rows, "mask a.b left * 1")
 
 
 JSON = st.recursive(
@@ -241,7 +241,9 @@ def test_more_rows_than_a_batch(monkeypatch):
         ({"SECRET": 1}, "drop secrets", 'There is no column "secrets"'),
         ({"a": {"code": "SECRET"}}, "drop a.zip", 'There is no column "a.zip"'),
         ({"a": "SECRET"}, "drop a.zip", 'There is no column "a.zip"'),
-        ({"a": [{"v": "x"}, {"V": "SECRET"}]}, "anonymize a[].v", r'has no "a\[\].v"'),
+        ({"a": [{"v": "x"}, {"w": "SECRET"}]}, "anonymize a[].v", r'has no "a\[\].v"'),
+        ({"a": [{"v": "x"}, {"V": "SECRET"}]}, "anonymize a[].v", "would go out in clear"),
+        ({"ssn": "12", "SSN": "SECRET"}, "mask ssn left * 1", '"SSN" would go out in clear'),
         ({"a": ["SECRET", 1]}, "anonymize a[]", "several types"),
         ({"a": {"SECRET"}}, "anonymize a", "Python set"),
         ({"a": 1.5, "b": "SECRET"}, "anonymize a", '"a" is double'),
@@ -256,9 +258,10 @@ def test_a_row_that_does_not_fit_fails_and_shows_no_data(row, directive, message
     assert "SECRET" not in f"{failure.getrepr(style='native')}{caplog.text}"
 
 
-def test_a_twin_that_goes_out_in_clear_is_warned_of_once(caplog):
-    transformed([{"ssn": "12", "SSN": "12"}, {"ssn": None, "SSN": "12"}], "mask ssn left * 1")
-    assert caplog.text.count('another field spelt "SSN"') == 1
+def test_a_warning_is_logged_once(caplog):
+    directives = ["calculate part SUBSTRING(ssn, 1, 1)", "mask ssn left * 1"]
+    transformed([{"ssn": "12"}, {"ssn": None}], *directives)
+    assert caplog.text.count('of the protected column "ssn" in clear') == 1
 
 
 def test_each_directive_is_a_step_with_its_counts():

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from beam_xform.errors import Finding, JobError
+from beam_xform.errors import Finding, JobError, error
 from beam_xform.model import names, paths, types
+from beam_xform.model.names import quote
 from beam_xform.model.paths import ITEMS, Path
 from beam_xform.pipeline.transform.shapes import OTHERS
 from beam_xform.plan.chain import Chain, Entry, directives_of, source_words
+from beam_xform.plan.exposure import look_alikes
 from beam_xform.transforms.directive import Directive
 
 _STEP = re.compile(r"\[\]|(?:(?!\[\])[^.])+")
@@ -39,6 +41,15 @@ class RowPlanner:
     def chain(self, source: pa.Schema) -> Chain:
         findings: list[Finding] = []
         chain = Chain.bound(source, self.entries, findings.append)
+        for step, twin in look_alikes(chain):
+            message = (
+                f"{quote(str(twin))} would go out in clear, and is named like "
+                f"{quote(str(step.origin))}. Drop or protect it too, or rename it if it is "
+                "harmless."
+            )
+            findings.append(
+                error("look-alike-column", message).at(None, str(twin), step.directive.index)
+            )
         self.settle(findings)
         return chain
 

@@ -47,8 +47,12 @@ def mentioned_by(directives: Iterable[Directive]) -> Callable[[object], bool]:
     for word in {word for d in directives for word in (*d.inputs, d.creates) if word}:
         starts = [0, *(dot.end() for dot in re.finditer(r"\.", word))]
         ends = [len(word), *(mark.start() for mark in re.finditer(r"\.|\[\]", word))]
-        mentions |= {names.fold(word[start:end]) for start in starts for end in ends if start < end}
-    return lru_cache(maxsize=4096)(lambda key: isinstance(key, str) and names.fold(key) in mentions)
+        mentions |= {
+            names.skeleton(word[start:end]) for start in starts for end in ends if start < end
+        }
+    return lru_cache(maxsize=4096)(
+        lambda key: isinstance(key, str) and names.skeleton(key) in mentions
+    )
 
 
 def shape_of(value: Any, mentioned: Callable[[object], bool]) -> Shape:
@@ -69,19 +73,14 @@ def _rarer_type(value: Any) -> pa.DataType:
     try:
         kind = pa.infer_type([Decimal(value) if type(value) is int else value])
     except (pa.ArrowException, ValueError, TypeError):
-        return _unreadable(type(value).__name__)
+        return types.opaque(f"Python {type(value).__name__}")
     if pa.types.is_decimal(kind):
         return _decimal(kind.precision - kind.scale, max(kind.scale, 0))
-    return _unreadable(type(value).__name__) if pa.types.is_nested(kind) else kind
+    return types.opaque(f"Python {type(value).__name__}") if pa.types.is_nested(kind) else kind
 
 
 def _decimal(whole_digits: int, scale: int) -> pa.DataType:
     return pa.decimal128(38, scale) if whole_digits + scale <= 38 else pa.decimal256(76, scale)
-
-
-def _unreadable(what: str) -> pa.DataType:
-    """A type that can be renamed, dropped and nullified, and that no other directive takes."""
-    return pa.struct([(f"Python {what}", pa.null())])
 
 
 def type_of(shape: Shape) -> pa.DataType:
@@ -104,7 +103,7 @@ def _common(item_types: Iterable[pa.DataType]) -> pa.DataType:
         return pa.list_(_common(kind.value_type for kind in kinds))
     if all(map(pa.types.is_decimal, kinds)):
         return pa.decimal256(76, max(kind.scale for kind in kinds))
-    return _unreadable("values of several types")
+    return types.opaque("Python values of several types")
 
 
 def batch_of(rows: Sequence[Any], schema: pa.Schema, edit: FieldEdit) -> pa.RecordBatch:

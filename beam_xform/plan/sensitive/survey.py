@@ -81,7 +81,7 @@ class Survey:
         destinations = {origin: path for path, origin in chain.origins.items()}
         for suspect in self._suspects[table.name]:
             origin = suspect.leaf.path
-            is_allowed = any(allowed.holds(origin) for allowed in table.allowed_in_clear)
+            is_allowed = table.allows_in_clear(origin)
             if origin not in destinations or is_allowed or any(map(_hides, chain.steps_on(origin))):
                 continue
             fitting = list(remedies(suspect, chain.target, destinations[origin]))

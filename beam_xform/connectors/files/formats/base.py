@@ -125,7 +125,9 @@ class Reader(ABC):
         if one == pa.null():
             return other
         if pa.types.is_nested(one):
-            alike = types.type_name(one) == types.type_name(other)
+            alike = types.type_name(one, with_fields=True) == types.type_name(
+                other, with_fields=True
+            )
         else:
             kinds = (
                 pa.types.is_signed_integer,
