@@ -25,7 +25,9 @@ class System:
     """The extra of this package that installs its driver."""
 
 
-FILES = System("files", "files", ".files.source:FileSource", ".files.target:FileTarget")
+FILES = System(
+    "files", "files", ".files.source:FileSource", ".files.target:FileTarget", keys=("null_values",)
+)
 SYSTEMS = (
     FILES,
     System(
@@ -45,7 +47,7 @@ SYSTEMS = (
         "mysql",
         "MySQL",
         ".mysql:MySqlSource",
-        keys=("password",),
+        keys=("password", "null_values"),
         other_schemes=("mariadb",),
         extra="mysql",
     ),

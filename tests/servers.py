@@ -22,6 +22,7 @@ import time
 import uuid
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -135,6 +136,33 @@ class Sqlite(_Database):
         return Sqlite(self.path.with_name(f"db_{uuid.uuid4().hex[:12]}.db"))
 
 
+def self_signed(host):
+    """A certificate that is its own authority, and its key, both as PEM."""
+    x509 = pytest.importorskip("cryptography.x509", reason="the mysql extra is not installed")
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string(f"CN={host}")
+    day = timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return certificate.public_bytes(pem).decode(), private.decode()
+
+
+@functools.cache
+def localhost_certificate():
+    return self_signed("localhost")
+
+
 class _Installation:
     """A folder and a port for one server. Neither server will run as root."""
 
@@ -153,6 +181,15 @@ class _Installation:
         path.write_text(text, encoding="utf-8")
         path.chmod(0o644)
         return path
+
+    def certificate(self):
+        """The files of a certificate for localhost and of its key."""
+        certificate, key = localhost_certificate()
+        key_file = self.file("server.key", key)
+        key_file.chmod(0o600)
+        if self.options["user"]:
+            shutil.chown(key_file, self.options["user"])
+        return self.file("server.pem", certificate), key_file
 
     def prepare(self, *command):
         done = subprocess.run(command, capture_output=True, text=True, **self.options)
@@ -183,7 +220,8 @@ def _program(name, chosen, folders=()):
 
 
 @functools.cache
-def postgres_server():
+def postgres_server(tls=False):
+    """With `tls`, it takes no connection without. Its certificate is for localhost alone."""
     for driver in ("psycopg2", "adbc_driver_postgresql"):
         pytest.importorskip(driver, reason="the postgres extra is not installed")
     folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
@@ -193,16 +231,27 @@ def postgres_server():
         *(initdb, "data", f"--username={USER}", f"--pwfile={at.file('password', PASSWORD)}"),
         *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"),
     )
+    if tls:
+        certificate, key = at.certificate()
+        rules = at.file("hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256\n")
+        options = [
+            "--ssl=on",
+            f"--ssl_cert_file={certificate}",
+            f"--ssl_key_file={key}",
+            f"--hba_file={rules}",
+        ]
     return at.serve(
         Postgres(at.port),
         signal.SIGQUIT,
         *(postgres, "-D", "data", "-h", "127.0.0.1", "-p", str(at.port), "-k", at.folder),
         *("--fsync=off", "--wal_level=logical"),
+        *(options if tls else []),
     )
 
 
 @functools.cache
-def mariadb_server():
+def mariadb_server(tls=False):
+    """With `tls` it offers TLS, with a certificate for localhost alone. Without, it offers none."""
     pytest.importorskip("pymysql", reason="the mysql extra is not installed")
     server = _program("mysqld" if MYSQL_BIN else "mariadbd", MYSQL_BIN, ["/usr/sbin"])
     at = _Installation()
@@ -218,6 +267,11 @@ def mariadb_server():
         f"SET NAMES utf8mb4;\nCREATE USER {user} IDENTIFIED BY '{literal}';\n"
         f"GRANT ALL ON *.* TO {user} WITH GRANT OPTION;\n"
     )
+    if tls:
+        certificate, key = at.certificate()
+        common += [f"--ssl-cert={certificate}", f"--ssl-key={key}"]
+    else:
+        common += ["--tls-version=" if MYSQL_BIN else "--skip-ssl"]
     return at.serve(
         MariaDb(at.port),
         signal.SIGKILL,

@@ -17,7 +17,7 @@ All state is under "changes" in the report, and no connector has to look at it.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -52,6 +52,8 @@ class Request:
     words: Sequence[str] = ()
     """The columns and paths that the table's own directives name. They help to find a CSV file's
     header, or a JSON key that the first lines lack."""
+    recorded_types: Mapping[str, str] = field(default_factory=dict)
+    """The Arrow type that a running replica's snapshot gave each column."""
 
     @classmethod
     def whole(cls, name: str) -> Self:

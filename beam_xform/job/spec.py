@@ -81,7 +81,7 @@ class Source(_Endpoint):
     skip_rows: Count = 0
     """CSV: the number of lines above the header."""
     null_values: tuple[str, ...] = ()
-    """CSV: spellings of NULL besides the empty cell."""
+    """CSV: spellings of NULL besides the empty cell. MySQL: dates to read as NULL."""
     header: bool | None = None
     """CSV: false takes the names from `columns`; true trusts a header that looks like data."""
     quotes: bool | None = None

@@ -35,6 +35,8 @@ class CatalogueTable:
     """The columns that the source computes, each with those that it is computed from."""
     lengths: Mapping[str, int] = {}
     """The most characters that each text column is declared to hold, where it has a limit."""
+    case_insensitive: Sequence[str] = ()
+    """The text columns that the source compares without regard to case or accents."""
     inherits: Sequence[str] = ()
     """The qualified names of all the ancestors of a PostgreSQL table that INHERITS."""
     variants: Mapping[str, frozenset[Path]] = {}

@@ -99,6 +99,19 @@ def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Fi
                         "directives."
                     )
                     yield warning("broken-join", message, column).at(table.name)
+                elif column in table.case_insensitive and _pseudonym_keeps_case(chain, column):
+                    message = (
+                        f"{quote(column)} joins {quote(f'{parent.name}.{referenced}')} without "
+                        "regard to case, but Abc and abc get different pseudonyms. Use anonymize "
+                        "COL lower on both. Keys that differ in accents still will not join."
+                    )
+                    yield warning("case-insensitive-join", message, column).at(table.name)
+
+
+def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:
+    directives = (step.directive for step in chain.steps_in(column))
+    first = next((directive for directive in directives if directive.signature.uses_key), None)
+    return first is not None and not first.arguments.get("lower")
 
 
 def _merging(chain: Chain, column: str) -> list[Directive]:

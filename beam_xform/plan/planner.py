@@ -105,7 +105,14 @@ class Planner:
         self, choices: Sequence[Choice], written: Mapping[str, Sequence[Entry]], source: Source
     ) -> Mapping[str, SourceTable]:
         requests = [
-            Request(c.name, c.found, c.entry, source_words(written[c.name])) for c in choices
+            Request(
+                c.name,
+                c.found,
+                c.entry,
+                source_words(written[c.name]),
+                self.state.types(c.name) if self.state else {},
+            )
+            for c in choices
         ]
         with self.findings.catching():
             return source.discover(requests, self.findings) if requests else {}

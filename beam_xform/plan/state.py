@@ -12,7 +12,6 @@ from beam_xform.model.change import Position
 Recipe = dict[str, Any]
 """All that must stay the same for new rows to belong with the old ones."""
 _REMEDY = "Undo that, or run with --replace to start again from a fresh snapshot."
-_SAMPLED = 'If only its values have changed, go on by giving it "type": "string" under "columns".'
 _SETTINGS = {
     "source": "The kind of source",
     "anonymization": "The anonymization key or algorithm, or the domain,",
@@ -52,6 +51,10 @@ class State:
         known = self.recipe["tables"].get(table)
         return known and list(known["columns"])
 
+    def types(self, table: str) -> Mapping[str, str]:
+        """The Arrow type of each column that the snapshot took."""
+        return dict(self.recipe["tables"].get(table, {}).get("columns", {}))
+
     def differences(self, now: Recipe) -> Iterator[Finding]:
         then = self.recipe
         for key, subject in _SETTINGS.items():
@@ -87,8 +90,7 @@ def _table_differences(then: Recipe, now: Recipe) -> Iterator[Finding]:
             yield _job_changed(f"The rows in the target lack the column {names.quote(name)}", name)
         elif old != new:
             fate = f"is now {new}, and was {old}" if new else "is gone, or no longer selected"
-            hint = f" {_SAMPLED}" if new and old == "string" else ""
-            yield error(UNREADABLE, f"The column {names.quote(name)} {fate}. {_REMEDY}{hint}", name)
+            yield error(UNREADABLE, f"The column {names.quote(name)} {fate}. {_REMEDY}", name)
 
 
 def _job_changed(what: str, column: str | None = None) -> Finding:

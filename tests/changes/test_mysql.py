@@ -212,3 +212,31 @@ def test_validate_names_tables_whose_changes_would_be_missed(project, source):
         ("wide", "unsupported-type"),
         ("child", "unlogged-cascade"),
     }
+
+
+def test_every_cascade_is_named(project, source):
+    source.execute(
+        "CREATE TABLE child (id int KEY COMMENT 'FOREIGN KEY (x) ON DELETE CASCADE', a int, b int,"
+        " CONSTRAINT plain FOREIGN KEY (id) REFERENCES t (id) ON DELETE RESTRICT,"
+        " CONSTRAINT one FOREIGN KEY (a) REFERENCES t (id) ON UPDATE CASCADE,"
+        " CONSTRAINT two FOREIGN KEY (b) REFERENCES t (id) ON DELETE SET NULL ON UPDATE SET NULL)"
+    )
+    findings = job(project, source, mode="changes", tables=["child"]).findings()
+    assert [finding["message"].partition(", and")[0] for finding in findings] == [
+        "The foreign key `one` has ON UPDATE CASCADE",
+        "The foreign key `two` has ON DELETE SET NULL and ON UPDATE SET NULL",
+    ]
+
+
+def test_a_user_who_cannot_see_cascades_is_told_the_grant(project, source):
+    name, password = f"u{uuid.uuid4().hex[:12]}", servers.PASSWORD.replace("'", "''")
+    user = f"{name}@'127.0.0.1'"
+    source.execute(
+        "CREATE TABLE child (id int KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE);"
+        f"CREATE USER {user} IDENTIFIED BY '{password}'; GRANT SELECT (id) ON child TO {user}"
+    )
+    settings = source.settings | {"url": source.url.replace(servers.USER, name)}
+    project.job(source=settings, mode="changes", table="child", columns=["id"])
+    assert "GRANT REFERENCES ON `child`" in messages(project)
+    source.execute(f"GRANT REFERENCES ON `child` TO {user}")
+    assert "has ON DELETE CASCADE" in messages(project)

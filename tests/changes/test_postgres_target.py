@@ -3,6 +3,7 @@
 import pytest
 
 from beam_xform.errors import RunError
+from tests.changes.jobs import Replica
 from tests.changes.passes import Passes
 from tests.servers import PASSWORD
 
@@ -30,3 +31,14 @@ def test_a_crash_that_empties_it_stops_the_pass(passes, postgres):
         apply()
     assert passes.position == 0
     assert postgres.rows("SELECT id, v FROM t") == [(1, "one")]
+
+
+def test_a_users_identity_and_foreign_key_do_not_stop_a_pass(project, postgres):
+    replica = Replica(project, postgres, postgres.another())
+    replica.start("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    replica.target.execute(
+        "ALTER TABLE t ALTER id ADD GENERATED ALWAYS AS IDENTITY;"
+        "CREATE TABLE theirs (id int CONSTRAINT link REFERENCES t DEFERRABLE)"
+    )
+    assert replica.after("INSERT INTO t VALUES (7, 'a')") == [(7, "a")]
+    assert '"link"' in project.failure(2, "--replace")

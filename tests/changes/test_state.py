@@ -149,8 +149,7 @@ def test_a_column_that_was_read_as_text_for_its_values_can_stay_text(replica):
     replica.start(
         "CREATE TABLE t (id int PRIMARY KEY, v numeric(5, 2)); INSERT INTO t VALUES (1, 'NaN')"
     )
-    replica.source.execute("UPDATE t SET v = 1.25")
-    assert '"type": "string"' in replica.project.failure(1)
+    assert replica.after("UPDATE t SET v = 1.25") == [(1, "1.25")]
     replica.job(columns=["*", {"name": "v", "type": "string"}]).run()
     assert replica.rows() == [(1, "1.25")]
 
@@ -238,3 +237,12 @@ def test_what_cannot_follow_changes_says_so(project, sqlite):
     assert project.codes() == ["no-change-log"]
     with pytest.raises(JobError, match="needs a launcher that waits"):
         beam.Pipeline() | Replicate(Job.load(project.job_path))
+
+
+def test_bytes_that_are_no_text_in_the_log_of_a_sql_ascii_database(replica):
+    replica.source = replica.source.another("ENCODING 'SQL_ASCII' TEMPLATE template0")
+    replica.start(TABLE)
+    replica.source.execute(r"UPDATE t SET v = E'\351'")
+    message = replica.project.failure(1)
+    replica.source.execute(f"SELECT pg_drop_replication_slot('{replica.slots()[0][0]}')")
+    assert 'A change to t, column "v"' in message and "SQL_ASCII" in message

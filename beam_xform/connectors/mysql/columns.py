@@ -37,6 +37,7 @@ def column(
     precision: int | None,
     scale: int | None,
     length: int | None = None,
+    collation: str | None = None,
 ) -> Column:
     def typed(arrow: pa.DataType) -> Column:
         return Column(pa.field(name, arrow, nullable))
@@ -54,6 +55,9 @@ def column(
         return replace(typed(pa.bool_() if precision == 1 else number), expression="{} + 0")
     if kind.endswith(_BINARY):
         return typed(pa.binary())
-    if kind in ("char", "varchar"):
-        return replace(typed(pa.string()), is_padded=kind == "char", length=length)
-    return typed(_OTHERS.get(kind, pa.string()))
+    return replace(
+        typed(_OTHERS.get(kind, pa.string())),
+        is_padded=kind == "char",
+        length=length if kind in ("char", "varchar") else None,
+        ignores_case=not {"ci", "ai"}.isdisjoint((collation or "").split("_")),
+    )

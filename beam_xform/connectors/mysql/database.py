@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from beam_xform.connectors.mysql.columns import column
+from beam_xform.connectors.mysql.connection import connect
 from beam_xform.connectors.sql.database import (
-    CONNECT_SECONDS,
     DENIED,
     Cells,
     Database,
@@ -16,26 +15,8 @@ from beam_xform.connectors.sql.database import (
     cells_of,
 )
 from beam_xform.connectors.sql.definition import Definition, by_table, keys_from
-from beam_xform.errors import invalid, missing_extra
 from beam_xform.job import spec
-from beam_xform.model import names
 
-
-def _flag(text: str) -> bool:
-    return ("false", "true", "0", "1").index(text.lower()) % 2 == 1
-
-
-def _seconds(text: str) -> int:
-    if not 0 < int(text) <= 365 * 86_400:
-        raise ValueError("PyMySQL would refuse it")
-    return int(text)
-
-
-_OPTIONS: dict[str, Any] = {
-    **dict.fromkeys(["charset", "unix_socket", "ssl_ca", "ssl_cert", "ssl_key"], str),
-    **dict.fromkeys(["ssl_disabled", "ssl_verify_cert", "ssl_verify_identity"], _flag),
-    **dict.fromkeys(["connect_timeout", "read_timeout"], _seconds),
-}
 _SESSION = (
     "SET SESSION TRANSACTION READ ONLY",
     # The server gives up on a reader that pauses, as one does while its rows are written.
@@ -60,7 +41,7 @@ _REASONS = {
 THIS_TABLE = "table_schema = database() AND table_name = %s AND table_name = CAST(%s AS BINARY)"
 _COLUMNS = """
 SELECT table_name, column_name, data_type, column_type, is_nullable = 'YES', numeric_precision,
-  numeric_scale, character_maximum_length
+  numeric_scale, character_maximum_length, collation_name
 FROM information_schema.columns WHERE {} ORDER BY ordinal_position
 """
 _UNIQUE = """
@@ -90,45 +71,10 @@ class MySql(Database):
     title = "MySQL"
 
     def connect(self, writes: bool) -> Any:
-        try:
-            import pymysql
-        except ImportError:
-            raise missing_extra("mysql", "A mysql:// source") from None
-        try:
-            connection = pymysql.connect(**self.arguments(), password=self.secret())
-        except pymysql.OperationalError as failure:
-            # There are no rows yet, and the server does not repeat a password.
-            raise self.unreachable(str(failure.args[-1])) from None
-        except OSError:
-            raise self.unreachable("a certificate or key file cannot be read") from None
+        connection = connect(self)
         for statement in _SESSION:
             Session(connection).rows(statement)
         return connection
-
-    def arguments(self) -> dict[str, Any]:
-        """What PyMySQL needs to connect, but for the password."""
-        try:
-            url = urlsplit(self.url)
-            given = dict(parse_qsl(url.query))
-            for option in given:
-                names.resolve(option, _OPTIONS, "option", f"Use {names.listing(_OPTIONS)}.")
-            options = {name: _OPTIONS[name](text) for name, text in given.items()}
-            address = {"host": url.hostname, "port": url.port or 3306}
-        except (ValueError, KeyError):
-            raise invalid("bad-url", f"The port or an option of {self.url} is not valid.") from None
-        if not self.name:
-            raise invalid("bad-url", f"{self.url} names no database. Write mysql://user@host/db.")
-        # With a certificate authority named, PyMySQL would still accept any certificate.
-        checks = {"ssl_verify_cert": True} if "ssl_ca" in options else {}
-        return {
-            **address,
-            "user": url.username and unquote(url.username),
-            "database": self.name,
-            "connect_timeout": CONNECT_SECONDS,
-            **checks,
-            **options,
-            "charset": "utf8mb4",
-        }
 
     def explain(self, failure: Exception) -> str | None:
         if (code := error_code(failure)) is None:

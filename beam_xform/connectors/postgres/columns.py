@@ -52,7 +52,9 @@ def column(name: str, nullable: bool, base: str | None, modifier: int, is_array:
         expression = _CAST if base in (*_TYPES, "numeric", "jsonb", "varchar") else _OWN_SPELLING
         length = modifier - 4 if base in ("varchar", "bpchar") and modifier >= 0 else None
         field = _marked(found.field, native)
-        return replace(found, field=field, expression=expression, length=length)
+        return replace(
+            found, field=field, expression=expression, length=length, ignores_case=base == "citext"
+        )
     item = _marked(pa.field("item", found.field.type), native)
     kind = pa.string() if base == "box" else pa.list_(item)  # Boxes are not set apart by commas.
     field = _marked(pa.field(name, kind, nullable), f"{native}[]")

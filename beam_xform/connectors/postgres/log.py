@@ -14,8 +14,9 @@ from beam_xform.connectors.changes.stops import START_AFRESH
 from beam_xform.connectors.postgres import publication, requirements
 from beam_xform.connectors.postgres.database import Postgres
 from beam_xform.connectors.postgres.pgoutput import PgOutput
-from beam_xform.connectors.postgres.publication import Slot, lsn, own
+from beam_xform.connectors.postgres.publication import Slot, lsn
 from beam_xform.connectors.sql.database import Session
+from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import UNREADABLE, Finding, RunError, error
 from beam_xform.model.change import Changes, Position
 
@@ -69,12 +70,14 @@ class PostgresLog(ChangeLog):
             with ExitStack() as stack:
                 start, snapshot = stack.enter_context(self._new_slot())
                 # Only now: a migration that waited for these locks would hold up the slot.
-                relations = [own(table).definition.relation for table in self.tables]
+                relations = [database_table(table).definition.relation for table in self.tables]
                 stack.enter_context(self.database.snapshot(relations))
                 with self.database.session("inspect its tables") as session:
                     if files != publication.files(session, self.tables):
                         raise RunError("A table was rewritten as the snapshot began. Run again.")
-                tables = [replace(own(table), snapshot=snapshot) for table in self.tables]
+                tables = [
+                    replace(database_table(table), snapshot=snapshot) for table in self.tables
+                ]
                 yield Start({"slot": self.name, "lsn": start, "tables": versions}, tables)
         except BaseException:
             # No position leads to this slot, which would keep the server's log for ever.
@@ -107,7 +110,7 @@ class PostgresLog(ChangeLog):
             )
         wanted = range(lsn(after["lsn"]), lsn(until["lsn"]))
         decoder = PgOutput(self.tables, after["tables"], now, wanted)
-        for (messages,) in self.database.stream(peek.decode(), None):
+        for (messages,) in self.database.stream(peek.decode(), None, "read its log"):
             yield from decoder.chunks(messages)
         with self.database.session("read its log") as session:
             self._check(session, after)

@@ -112,7 +112,7 @@ class _Merge:
         every = self._table.schema.names
         session.rows(
             f"DELETE FROM {relation} t USING {_NET} n WHERE n.{_GONE} AND {self._joined};"
-            f"INSERT INTO {relation} {column_list(every)}"
+            f"INSERT INTO {relation} {column_list(every)} OVERRIDING SYSTEM VALUE"
             f" SELECT {', '.join(map(identifier, every))}"
             f" FROM {_NET} WHERE NOT {_GONE} {on_conflict(self._table)};"
             f"TRUNCATE {_NET}"

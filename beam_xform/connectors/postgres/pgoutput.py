@@ -18,10 +18,10 @@ from beam_xform.connectors.postgres.publication import (
     TableVersion,
     altered,
     column_numbers,
-    own,
     type_of,
 )
 from beam_xform.connectors.sql.decoding import decode
+from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import RunError
 from beam_xform.model.change import Changes, Op
 from beam_xform.model.chunk import Tally
@@ -164,7 +164,7 @@ def _chunk(
 ) -> Changes:
     tuples, operations = _tuples(data, messages, len(layout))
     is_key_only, has_old = data.number(tuples, 1) == _KEY_ONLY, np.roll(operations == Op.BEFORE, 1)
-    known = {column.name: column for column in own(table).definition.columns}
+    known = {column.name: column for column in database_table(table).definition.columns}
     values, missing, ends = {}, {}, tuples + 3
     for name, is_in_key in layout.items():
         kinds, starts, ends = data.cell(ends)

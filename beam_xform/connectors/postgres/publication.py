@@ -9,7 +9,7 @@ from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.changes.stops import START_AFRESH
 from beam_xform.connectors.postgres.database import Postgres
 from beam_xform.connectors.sql.database import Session
-from beam_xform.connectors.sql.table import DatabaseTable
+from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import RunError
 from beam_xform.model.names import quote
 
@@ -83,13 +83,8 @@ def lsn(text: str) -> int:
     return int(high, 16) << 32 | int(low, 16)
 
 
-def own(table: CapturedTable) -> DatabaseTable:
-    assert isinstance(table.table, DatabaseTable)
-    return table.table
-
-
 def relation(table: CapturedTable) -> str:
-    found = own(table).found
+    found = database_table(table).found
     return f"{Postgres.identifier(str(found.schema_name))}.{Postgres.identifier(found.table)}"
 
 

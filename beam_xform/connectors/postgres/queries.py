@@ -34,6 +34,13 @@ def settings(writes: bool) -> str:
     )
 
 
+# A SQL_ASCII database holds any bytes. Asked for UTF-8, the server would fail the whole query at
+# the first that is not, without saying where. This has it send them as they are.
+UNCHECKED_TEXT = """
+SELECT set_config('client_encoding', 'SQL_ASCII', true)
+WHERE current_setting('server_encoding') = 'SQL_ASCII'
+"""
+
 # A partition's rows are read through its parent. An extension brings its own tables along.
 TABLES = """
 SELECT n.nspname, c.relname, c.relkind NOT IN ('r', 'p')
@@ -68,7 +75,8 @@ WITH RECURSIVE walk AS (
   WHERE t.typtype = 'd' OR (t.typinput = 'array_in'::regproc AND NOT is_array)
 )
 SELECT DISTINCT ON (attrelid, attnum) attrelid, attname, NOT attnotnull,
-  CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN t.typname END, modifier, is_array
+  CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.typname = 'citext'
+    THEN t.typname END, modifier, is_array
 FROM walk JOIN pg_type t ON t.oid = walk.type
 ORDER BY attrelid, attnum, depth DESC
 """

@@ -4,7 +4,7 @@ Renaming a staging table takes no time, but loses all that was attached to the o
 that has views, grants or the like is emptied and filled again instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
@@ -51,6 +51,29 @@ def obstacle(schema: Schema, table: OutputTable, replace: bool) -> Finding | Non
     return warning("grants-lost", f"{anew} its grants or indexes. Add them again after the run.")
 
 
+def blocking_keys(schema: Schema, tables: Sequence[OutputTable]) -> Iterator[Finding]:
+    """Reports the foreign keys that would keep one of the tables from being emptied or dropped."""
+    outputs = {table.name: table for table in tables}
+
+    def is_refilled(name: str) -> bool:
+        present = schema.present(name)
+        return present is not None and _is_alike(schema, present, outputs[name])
+
+    for name in outputs:
+        for key, other, other_schema in schema.referring_keys(name):
+            if other_schema != schema.name or other not in outputs:
+                remedy = "Drop that key first, or have this job write that table too."
+            elif is_refilled(other) and not is_refilled(name):
+                remedy = "Its columns or key change, so drop that key first."
+            else:
+                continue
+            message = (
+                f"The target's {names.quote(name)} cannot be replaced while the foreign key "
+                f"{names.quote(key)} of {names.quote(f'{other_schema}.{other}')} refers to it."
+            )
+            yield error("table-in-use", f"{message} {remedy}").at(name)
+
+
 def begin(schema: Schema, run: str, table: OutputTable, columns: Sequence[str]) -> None:
     staging, members = staging_name(table.name, run), ", ".join([*columns, f"{ATTEMPT} bigint"])
     schema.session.rows(f"CREATE TABLE IF NOT EXISTS {schema.qualified(staging)} ({members})")
@@ -65,6 +88,8 @@ def stage(schema: Schema, staging: str, lines: pa.Buffer) -> None:
 def put_in_place(
     schema: Schema, run: str, staged_tables: Sequence[StagedTable], report: Report, replace: bool
 ) -> None:
+    if blocked := next(blocking_keys(schema, [each.table for each in staged_tables]), None):
+        raise RunError(blocked.message)
     renamed, refilled = [], []
     for staged_table in staged_tables:
         table = staged_table.table
@@ -75,7 +100,7 @@ def put_in_place(
         old, new = schema.present(table.name), schema.present(staged)
         assert new, "it has just been settled"
         is_kept = old and (
-            old.attached or old.is_annotated or (old.owner, old.grants) != (new.owner, new.grants)
+            old.attached or old.is_customised or (old.owner, old.grants) != (new.owner, new.grants)
         )
         if old and is_kept and _is_alike(schema, old, table):
             refilled.append(table.name)
@@ -147,10 +172,16 @@ def _is_alike(schema: Schema, present: ExistingTable, table: OutputTable) -> boo
     wanted = [sql_type(field.with_type(stored_type(field.type))) for field in table.schema]
     # The catalogue has other names for the same types, and the cast drops a numeric's digits.
     usual = session.value("SELECT %s::regtype[]::text[]", wanted)
+    # An identity has to be NOT NULL, whatever the source's column is.
+    identities = {name for name, *_, is_identity in present.columns if is_identity == "true"}
     columns = [
-        [field.name, kind if "(" in kind else name, str(not table.allows_null(field)).lower()]
+        [
+            field.name,
+            kind if "(" in kind else name,
+            str(field.name in identities or not table.allows_null(field)).lower(),
+        ]
         for field, kind, name in zip(table.schema, wanted, usual, strict=True)
     ]
     oid = session.value("SELECT %s::regclass::oid", schema.qualified(table.name))
     keys = keys_from(by_table(session.rows(queries.UNIQUE, [oid]))[oid], [])
-    return columns == present.columns and keys.primary == table.keys.primary
+    return columns == [each[:3] for each in present.columns] and keys.primary == table.keys.primary

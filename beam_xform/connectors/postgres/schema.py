@@ -24,16 +24,26 @@ SELECT c.relkind = 'r' AND NOT c.relispartition, pg_has_role(c.relowner, 'USAGE'
     WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.deptype <> 'i'
       AND (k.oid IS NULL OR k.contype NOT IN ('p', 'n'))
       AND obj_description(k.oid, 'pg_constraint') IS DISTINCT FROM %s)
-    || CASE WHEN c.relrowsecurity THEN ARRAY['row-level security'] END,
+    || CASE WHEN c.relrowsecurity THEN ARRAY['row-level security'] END
+    || ARRAY(
+      SELECT 'the identity of column ' || attname FROM pg_attribute
+      WHERE attrelid = c.oid AND attidentity <> '' AND NOT attisdropped),
   ARRAY(
     SELECT DISTINCT r.ev_class::regclass::text FROM pg_depend d
       JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
     WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND r.ev_type = '1'),
-  EXISTS (SELECT FROM pg_description WHERE objoid = c.oid AND description <> %s),
+  EXISTS (SELECT FROM pg_description WHERE objoid = c.oid AND description <> %s)
+    OR c.reloptions IS NOT NULL OR c.relreplident <> 'd',
   ARRAY(
-    SELECT ARRAY[attname::text, format_type(atttypid, atttypmod), attnotnull::text]
+    SELECT ARRAY[attname::text, format_type(atttypid, atttypmod), attnotnull::text,
+      (attidentity <> '')::text]
     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
 FROM pg_class c WHERE c.oid = to_regclass(%s)
+"""
+_REFERRING = """
+SELECT k.conname, c.relname, n.nspname FROM pg_constraint k
+  JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE k.contype = 'f' AND k.confrelid = to_regclass(%s) AND k.conparentid = 0 ORDER BY 3, 2, 1
 """
 _UNIQUE = """
 SELECT pg_get_constraintdef(oid), conname, obj_description(oid, 'pg_constraint') = %s
@@ -53,8 +63,10 @@ class ExistingTable:
     attached: list[str]
     """What others have built on it, such as views, indexes and policies."""
     views: list[str]
-    is_annotated: bool
+    is_customised: bool
+    """Whether it has comments, storage parameters or a replica identity of its own."""
     columns: list[list[str]]
+    """The name and type of each, and whether it is NOT NULL and an identity, as true or false."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,10 @@ class Schema:
             _PRESENT, OWN_COMMENT, OWN_COMMENT, OWN_COMMENT, self.qualified(table)
         )
         return ExistingTable(*rows[0]) if rows else None
+
+    def referring_keys(self, table: str) -> list[Row]:
+        """The name, table and schema of each foreign key that refers to the table."""
+        return self.session.rows(_REFERRING, self.qualified(table))
 
     def unique_constraints(self, table: str) -> list[Row]:
         """The SQL and the name of each, and whether it is this tool's."""

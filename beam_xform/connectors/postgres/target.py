@@ -82,6 +82,7 @@ class PostgresTarget(DatabaseTarget[Postgres]):
     def assess(
         self, tables: Sequence[OutputTable], source: Source, replace: bool
     ) -> Iterator[Finding]:
+        merges = any(table.takes_changes for table in tables)
         with self._schema("inspect the target") as schema:
             if problem := _unwritable(schema):
                 yield error("no-permission", problem)
@@ -91,7 +92,8 @@ class PostgresTarget(DatabaseTarget[Postgres]):
                 for table in tables:
                     if found := replacing.obstacle(schema, table, replace):
                         yield found.at(table.name)
-            merges = any(table.takes_changes for table in tables)
+                if replace or not (merges and "changes" in (self._last(schema) or {})):
+                    yield from replacing.blocking_keys(schema, tables)
             if merges and not schema.session.value(_MAY_MERGE, schema.qualified(RUNS)):
                 message = (
                     f"To merge, this user needs TEMPORARY on the target, and DELETE on {RUNS}."
@@ -215,7 +217,7 @@ def _unwritable(schema: Schema) -> str | None:
         return f"This user may not create tables in the target. Grant CREATE on the schema {name}."
     may = "SELECT has_table_privilege(t, 'SELECT') AND has_table_privilege(t, 'INSERT')"
     if value(f"{may} FROM to_regclass(%s) AS t", schema.qualified(RUNS)) is False:
-        return f"This user may not _record a run. Grant SELECT and INSERT on {RUNS} in {name}."
+        return f"This user may not record a run. Grant SELECT and INSERT on {RUNS} in {name}."
     return None
 
 

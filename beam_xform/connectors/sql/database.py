@@ -88,9 +88,9 @@ class Database(ABC):
     def sample(self, session: Session, select: str) -> Iterator[Cells]:
         """The result of a small query."""
 
-    def stream(self, select: str, snapshot: str | None) -> Iterator[Cells]:
+    def stream(self, select: str, snapshot: str | None, doing: str) -> Iterator[Cells]:
         """The result of any query, in bounded memory and on a connection of its own."""
-        with self.session("read its rows") as session:
+        with self.session(doing) as session:
             yield from self.sample(session, select)
 
     def snapshot(self, relations: Sequence[str]) -> AbstractContextManager[str | None]:

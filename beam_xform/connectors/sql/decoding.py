@@ -23,17 +23,31 @@ _ARRAY_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^,{}]+'
 def decode(cells: pa.Array, column: Column) -> pa.Array:
     """`cells` are text, or bytes that are text unless the column is binary. Raises BadValue."""
     kind = column.field.type
+    if kind == cells.type == pa.binary():
+        return cells
     try:
-        if kind == cells.type == pa.binary():
-            return cells
-        return _typed(cells.cast(pa.string()), column.field, column)
+        text = cells.view(pa.binary()).cast(pa.string())  # A driver's text is not checked yet.
+    except pa.ArrowInvalid:
+        reason = "; ".join(filter(None, ["the value is not UTF-8 text", column.why_not_utf8]))
+        raise BadValue(reason, column.name) from None
+    if column.null_values:
+        nulls = _without_zero_time(pa.array(column.null_values))
+        text = pc.if_else(pc.is_in(_without_zero_time(text), nulls), None, text)
+    try:
+        return _typed(text, column.field, column)
     except (ValueError, OverflowError):
         reason = f"the value cannot be read as {types.type_name(kind)}"
-        if kind == pa.string():
-            reason = "the value is not UTF-8 text"
-        elif pa.string() in column.alternatives:
+        if column.null_values is not None:
+            example = "838:59:59" if pa.types.is_time(kind) else "0000-00-00"
+            reason += f'; "nullValues": ["{example}"] under "source" reads such a value as NULL'
+        if pa.string() in column.alternatives:
             reason += '; "type": "string" under "columns" keeps it as it is'
         raise BadValue(reason, column.name) from None
+
+
+def _without_zero_time(text: pa.StringArray) -> pa.StringArray:
+    """Lets 0000-00-00 match 0000-00-00 00:00:00.000, so one spelling serves every column."""
+    return pc.replace_substring_regex(text, r"( 00:00:00)?(\.0+)?$", "")
 
 
 def _typed(text: pa.StringArray, field: pa.Field, column: Column) -> pa.Array:

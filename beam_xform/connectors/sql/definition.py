@@ -33,6 +33,12 @@ class Column:
     """Whether its timestamps are in UTC without saying so."""
     length: int | None = None
     """The most characters that it is declared to hold."""
+    ignores_case: bool = False
+    """Whether its collation ignores case or accents."""
+    null_values: Sequence[str] | None = None
+    """The dates and times that are read as NULL. None where "nullValues" does not apply."""
+    why_not_utf8: str = ""
+    """Why the database may send text that is not UTF-8."""
 
     @property
     def name(self) -> str:
@@ -52,6 +58,9 @@ class Definition:
     """The name and the SQL of each generated column."""
     findings: Sequence[Finding] = ()
     inherits: Sequence[str] = ()
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
 
     def generated(self) -> dict[str, list[str]]:
         """The columns that each formula names, itself or by way of another formula."""

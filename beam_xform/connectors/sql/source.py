@@ -24,6 +24,8 @@ SAMPLE_ROWS = 1000
 
 class DatabaseSource(Source):
     engine: ClassVar[type[Database]]
+    samples_types: ClassVar[bool] = True
+    """Whether a table's first rows may choose the type of a column that has alternatives."""
 
     def __init__(self, settings: spec.Source) -> None:
         super().__init__(settings)
@@ -55,10 +57,15 @@ class DatabaseSource(Source):
             for request in requests:
                 name, note = request.name, findings.about(request.name)
                 with findings.catching(name), database.explaining("read the table"):
-                    definition = self._probed(session, request, definition_of(request.found), note)
+                    definition = self.configured(definition_of(request.found))
+                    definition = self._probed(session, request, definition, note)
                     catalogue[name] = DatabaseTable(name, database, request.found, definition)
                 database.restart(session)
         return catalogue
+
+    def configured(self, definition: Definition) -> Definition:
+        """Applies the settings under "source" that only this engine takes."""
+        return definition
 
     def _probed(
         self, session: Session, request: Request, definition: Definition, note: Note
@@ -70,7 +77,8 @@ class DatabaseSource(Source):
             note(warning("other-database", message))
         for finding in definition.findings:
             note(finding)
-        columns = {each.name: _as_asked(each, request) for each in definition.columns}
+        given = {each.name: _as_given(each, request) for each in definition.columns}
+        columns = {each.name: given[each.name] or each for each in definition.columns}
         if not columns:
             raise invalid("no-columns", "It has no columns. Leave it out until it has.")
         selected = [
@@ -83,7 +91,10 @@ class DatabaseSource(Source):
         if request.entry.takes_unlisted:
             # MySQL's catalogue leaves out the columns that this user may not read.
             session.rows(f"SELECT * FROM {definition.relation} LIMIT 0")
-        if doubtful := [column for column in selected if column.alternatives]:
+        doubtful = [
+            c for c in selected if self.samples_types and c.alternatives and not given[c.name]
+        ]
+        if doubtful:
             query = f"{select(database, definition, doubtful)} LIMIT {SAMPLE_ROWS}"
             for cells in database.sample(session, query):
                 for sample, column in zip(cells, doubtful, strict=True):
@@ -122,18 +133,30 @@ def _spellings(table: spec.Table) -> list[str]:
     return [table.table, table.qualified_name]
 
 
-def _as_asked(column: Column, request: Request) -> Column:
+def _candidates(column: Column) -> list[Column]:
+    """The column as each of the types that it can be read as, best first."""
+    kinds = [column.field.type, *column.alternatives]
+    return [
+        replace(column.read_as(kind), alternatives=tuple(kinds[at + 1 :]))
+        for at, kind in enumerate(kinds)
+    ]
+
+
+def _as_given(column: Column, request: Request) -> Column | None:
+    """The column as the type that the job declares, or else that its replica already has."""
     declared = request.declaration(column.name)
-    if declared and names.fold(declared.type or "") == "string" and column.alternatives:
-        return replace(column.read_as(pa.string()), alternatives=())
-    return column
+    word = names.fold(declared.type or "").replace(" ", "") if declared else ""
+    recorded, candidates = request.recorded_types.get(column.name), _candidates(column)
+    # A job's "timestamp" does not say whether there is a zone, so it cannot choose between the two.
+    named = [c for c in candidates if word == type_name(c.field.type).removesuffix("(UTC)")]
+    if len(named) == 1:
+        return named[0]
+    return next((each for each in candidates if str(each.field.type) == recorded), None)
 
 
 def _fitted(column: Column, sample: pa.Array) -> Column:
-    """The column as the first of its types, from the present one on, that holds the sample."""
-    kinds = [column.field.type, *column.alternatives]
-    for at, kind in enumerate(kinds):
-        candidate = replace(column.read_as(kind), alternatives=tuple(kinds[at + 1 :]))
+    """The column as the first of its types that holds the sample."""
+    for candidate in _candidates(column):
         with suppress(BadValue):
             decode(sample, candidate)
             return candidate
@@ -144,6 +167,6 @@ def _retyped(column: Column, kind: pa.DataType) -> Finding:
     return warning(
         "read-as-other-type",
         f"{names.quote(column.name)} has values that {type_name(column.field.type)} cannot hold, "
-        f'so it is read as {type_name(kind)}. "type": "string" under "columns" settles on text.',
+        f'so it is read as {type_name(kind)}. A "type" under "columns" settles which it is.',
         column.name,
     )

@@ -8,7 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from beam_xform.connectors.base import Piece, SourceTable, Usage
+from beam_xform.connectors.base import CapturedTable, Piece, SourceTable, Usage
 from beam_xform.connectors.sql.database import Cells, Database, Session
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.connectors.sql.definition import Column, Definition
@@ -36,6 +36,7 @@ class DatabaseTable(SourceTable):
         self.keys: Keys = self.definition.keys
         self.generated = self.definition.generated()
         self.lengths = {each.name: each.length for each in self.definition.columns if each.length}
+        self.case_insensitive = [each.name for each in self.definition.columns if each.ignores_case]
         self.inherits = self.definition.inherits
 
     def used_for(self, usage: Usage) -> Self:
@@ -77,9 +78,15 @@ class DatabaseTable(SourceTable):
         wanted = [known[name] for name in columns.names]
         query = f"{select(self.database, self.definition, wanted)} WHERE {piece.extent}"
         reading = _Decoder(f"Range {piece.order[0] + 1} of {self.name}", wanted, max_rejects)
-        for number, cells in enumerate(self.database.stream(query, self.snapshot)):
+        doing = f"read {names.quote(self.name)}"
+        for number, cells in enumerate(self.database.stream(query, self.snapshot, doing)):
             batch, tally = reading.decoded(cells)
             yield Chunk(self.name, (*piece.order, number), batch, tally)
+
+
+def database_table(table: CapturedTable) -> DatabaseTable:
+    assert isinstance(table.table, DatabaseTable)
+    return table.table
 
 
 def select(database: Database, definition: Definition, columns: Sequence[Column]) -> str:

@@ -1,5 +1,7 @@
 """What the catalogue says of a table, beyond its columns and keys."""
 
+import pytest
+
 from tests.connectors.databases.jobs import job, plan_of
 
 
@@ -27,3 +29,22 @@ def test_every_ancestor_is_listed(project, postgres):
         "CREATE TABLE c (w int); CREATE TABLE t () INHERITS (b, c)"
     )
     assert described(project, postgres, tables=["t"]).inherits == ["public.b", "public.c", "s.a"]
+
+
+@pytest.mark.parametrize(
+    ("collation", "directive", "expected"),
+    [
+        ("utf8mb4_general_ci", "anonymize code", ["case-insensitive-join"]),
+        ("utf8mb4_general_ci", "rename code label", []),
+        ("utf8mb4_bin", "anonymize code", []),
+    ],
+)
+def test_keys_that_join_only_by_their_collation(project, mariadb, collation, directive, expected):
+    code = f"code varchar(9) COLLATE {collation}"
+    mariadb.execute(
+        f"CREATE TABLE a ({code} PRIMARY KEY);"
+        f"CREATE TABLE b ({code}, FOREIGN KEY (code) REFERENCES a (code))"
+    )
+    both = [{"tableName": name, "columnTransformations": [directive]} for name in "ab"]
+    codes = job(project, mariadb, tableTransformations=both).codes()
+    assert [code for code in codes if "join" in code] == expected

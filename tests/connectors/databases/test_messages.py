@@ -28,3 +28,17 @@ def test_a_password_file_in_another_encoding(project, postgres, encoding):
 def test_a_timeout_that_mysql_cannot_take(project, mariadb, option):
     project.job(source=mariadb.settings | {"url": f"{mariadb.url}?{option}"})
     assert problems(project) == [("bad-url", None)]
+
+
+@pytest.mark.parametrize(("kind", "text"), [("text", "{}"), ("text[]", "{{{}}}")])
+def test_bytes_that_are_no_text_in_a_sql_ascii_database(project, postgres, kind, text):
+    source = postgres.another("ENCODING 'SQL_ASCII' TEMPLATE template0")
+    latin1, utf8 = (text.format(word) for word in (rf"{CANARY}\351", r"Zo\303\253"))
+    source.execute(
+        f"CREATE TABLE t (id int, n {kind}); INSERT INTO t VALUES (1, E'{latin1}'), (2, E'{utf8}')"
+    )
+    message = job(project, source).failure(1)
+    assert 'of t, line 1, column "n"' in message and "SQL_ASCII" in message
+    assert CANARY not in message
+    job(project, source, maxRejects=1).run()
+    assert project.rows() == [{"id": 2, "n": "Zoë" if kind == "text" else ["Zoë"]}]

@@ -45,3 +45,37 @@ def test_a_unique_constraint_that_was_added_outlives_a_run(project, unique):
     unique.execute("ALTER TABLE t ADD UNIQUE (w)")
     project.run()
     assert unique_constraints(unique) == ["UNIQUE (v)", "UNIQUE (w)"]
+
+
+@pytest.mark.parametrize("kind", ["ALWAYS", "BY DEFAULT"])
+def test_an_identity_that_was_added_outlives_a_run(project, sqlite, postgres, kind):
+    sqlite.execute("CREATE TABLE t (id INT, v TEXT); INSERT INTO t VALUES (7, 'a')")
+    job(project, sqlite, postgres).run()
+    postgres.execute(
+        f"ALTER TABLE t ALTER id SET NOT NULL, ALTER id ADD GENERATED {kind} AS IDENTITY (START 50)"
+    )
+    project.run()
+    postgres.execute("INSERT INTO t (v) VALUES ('b')")
+    assert postgres.rows("TABLE t") == [(7, "a"), (50, "b")]
+
+
+def messages(project, *flags):
+    return " ".join(finding["message"] for finding in project.findings("validate", *flags))
+
+
+def test_a_foreign_key_from_outside_the_job_is_named(project, sqlite, postgres):
+    fill(sqlite, 1)
+    fill(postgres, 1)
+    postgres.execute("CREATE TABLE theirs (id int CONSTRAINT link REFERENCES t)")
+    named = '"t" cannot be replaced while the foreign key "link" of "public.theirs"'
+    assert named in messages(job(project, sqlite, postgres))
+    assert named in project.failure(2, "--replace")
+
+
+def test_a_foreign_key_within_the_job_stays_while_the_columns_do(project, sqlite, postgres):
+    fill(sqlite, 1)
+    fill(sqlite, 1, "child")
+    job(project, sqlite, postgres, tables="*").run()
+    postgres.execute("ALTER TABLE child ADD CONSTRAINT link FOREIGN KEY (id) REFERENCES t")
+    project.run("--replace")
+    assert '"link"' in job(project, sqlite, postgres, "drop v", tables="*").failure(2, "--replace")

@@ -224,7 +224,8 @@ def test_mariadb_types(project, mariadb):
         f"INSERT INTO t VALUES ({', '.join(literal for literal, _ in cases.values())}), "
         f"({', '.join(['NULL'] * len(cases))})"
     )
-    assert arrow_rows(job(project, mariadb)).to_pylist() == [
+    as_text = [{"name": name, "type": "string"} for name in ("date", "datetime", "time")]
+    assert arrow_rows(job(project, mariadb, columns=["*", *as_text])).to_pylist() == [
         {kind: value for kind, (_, value) in cases.items()},
         dict.fromkeys(cases),
     ]

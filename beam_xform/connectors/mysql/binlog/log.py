@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from beam_xform.connectors.base import CapturedTable, ChangeLog, Start
 from beam_xform.connectors.changes.stops import START_AFRESH
 from beam_xform.connectors.mysql.binlog import protocol, requirements
-from beam_xform.connectors.mysql.binlog.replay import Replay, described
+from beam_xform.connectors.mysql.binlog.replay import Replay
 from beam_xform.connectors.mysql.binlog.server import Server
 from beam_xform.connectors.mysql.database import error_code
 from beam_xform.connectors.sql.database import Database, Session
+from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import Finding, RunError, error
 from beam_xform.model.change import Changes, Position
 
@@ -35,7 +36,10 @@ class Binlog(ChangeLog):
             yield from requirements.missing_settings(server)
             yield from requirements.missing_grants(server, self.database.name)
             for table in self.tables:
-                name, relation = described(table).found.table, described(table).definition.relation
+                name, relation = (
+                    database_table(table).found.table,
+                    database_table(table).definition.relation,
+                )
                 for finding in requirements.unlogged(server, table, name, relation):
                     yield finding.at(table.name)
             # Without a name, the server sends its first file.
@@ -71,10 +75,10 @@ class Binlog(ChangeLog):
                     reached = max(reached, place, key=_order)
                 replay.take(event)
                 if replay.images.is_full:
-                    yield from replay.images.drain()
+                    yield from replay.drain()
             if replay.is_in_transaction:
                 raise RunError("The binary log broke off inside a transaction. Run the job again.")
-            yield from replay.images.drain()
+            yield from replay.drain()
             yield reached
 
     @contextmanager
@@ -95,7 +99,7 @@ class Binlog(ChangeLog):
         place = _end(server)
         session.rows(f"SET lock_wait_timeout = {LOCK_SECONDS}")
         for table in self.tables:  # Granted once those who were writing to it have finished.
-            session.rows(f"LOCK TABLES {described(table).definition.relation} READ")
+            session.rows(f"LOCK TABLES {database_table(table).definition.relation} READ")
             session.rows("UNLOCK TABLES")
         return place
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.changes.images import Image, Images
 from beam_xform.connectors.changes.stops import START_AFRESH
 from beam_xform.connectors.mysql.binlog import cells
+from beam_xform.connectors.mysql.binlog.dates import Dates
 from beam_xform.connectors.mysql.binlog.protocol import (
     COMPRESSED,
     BinlogEvent,
@@ -20,8 +21,9 @@ from beam_xform.connectors.mysql.binlog.server import Server
 from beam_xform.connectors.mysql.binlog.statements import Statement, StatementEffect
 from beam_xform.connectors.mysql.binlog.table_map import LoggedColumn, Unreadable, logged_columns
 from beam_xform.connectors.sql.decoding import decode
-from beam_xform.connectors.sql.table import DatabaseTable
+from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import RunError
+from beam_xform.model.change import Changes
 from beam_xform.model.names import fold, quote
 from beam_xform.model.types import type_name
 
@@ -90,17 +92,14 @@ _OPAQUE: Mapping[int, str] = {
 }
 
 
-def described(table: CapturedTable) -> DatabaseTable:
-    return cast(DatabaseTable, table.table)
-
-
 class Replay:
     def __init__(self, server: Server, database: str, tables: Sequence[CapturedTable]) -> None:
-        self.images = Images(tables, _converted)
+        self._dates = {table.name: Dates(table) for table in tables}
+        self.images = Images([dates.as_text for dates in self._dates.values()], _converted)
         self.is_in_transaction = False
         """Whether a transaction has changed a captured table, and is not yet seen to commit."""
         self._server, self._database = server, server.fold(database)
-        self._tables = {server.fold(described(table).found.table): table for table in tables}
+        self._tables = {server.fold(database_table(table).found.table): table for table in tables}
         self._by_id: dict[bytes, RowLayout | None] = {}
         self._by_description: dict[bytes, RowLayout | None] = {}
 
@@ -121,6 +120,9 @@ class Replay:
         elif kind in _OPAQUE:
             raise RunError(f"The binary log has {_OPAQUE[kind]}. {START_AFRESH}")
 
+    def drain(self) -> Iterator[Changes]:
+        return (self._dates[changes.table].typed(changes) for changes in self.images.drain())
+
     def _captured(self, database: str, table: str | None) -> list[CapturedTable]:
         if self._server.fold(database) != self._database:
             return []
@@ -131,7 +133,9 @@ class Replay:
     def _layout(self, body: EventReader) -> RowLayout | None:
         for table in self._captured(body.name(), body.name()):
             server = self._server
-            rows = server.about(described(table).found.table, "columns", "column_name, data_type")
+            rows = server.about(
+                database_table(table).found.table, "columns", "column_name, data_type"
+            )
             try:
                 logged = logged_columns(body, server.is_mariadb)
                 return RowLayout(server, table, logged, {row[0]: row[1] for row in rows})
@@ -184,5 +188,5 @@ def _unreadable(table: str, what: str) -> RunError:
 
 
 def _converted(table: CapturedTable, field: pa.Field, cells: Sequence[Any]) -> pa.Array:
-    (column,) = (c for c in described(table).definition.columns if c.name == field.name)
+    column = database_table(table).definition.column(field.name)
     return decode(pa.array(cells, pa.binary()), replace(column, field=field))

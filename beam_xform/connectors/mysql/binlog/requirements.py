@@ -1,7 +1,7 @@
 """The settings, grants and kinds of table that it takes for the log to have every change."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.mysql.binlog.server import Server
@@ -18,7 +18,8 @@ _NEEDED_IF_KNOWN = {
 }
 _NO_TABLE = 1146
 _NO_SELECT = 1142
-_CASCADE = re.compile(r"FOREIGN KEY .* ON (DELETE|UPDATE) (CASCADE|SET NULL)")
+_FOREIGN_KEY = re.compile(r"^ +CONSTRAINT (.+?) FOREIGN KEY .*\)(.*)$", re.MULTILINE)
+_CASCADE = re.compile(r"ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL|SET DEFAULT)")
 _UNREADABLE_TYPE = re.compile(r"/\*.*(COMPRESSED|mariadb-5\.3).*\*/$|^vector")
 
 
@@ -92,15 +93,29 @@ def unlogged(server: Server, table: CapturedTable, name: str, relation: str) -> 
         elif charset and column in table.columns.names and not server.can_recode(charset):
             message = f"{quote(column)} is in {charset}, which cannot be read from the log."
             yield error("unsupported-type", f"{message} Make it utf8mb4, or leave it out.", column)
-    # The catalogue shows a foreign key's rules only to those who may write.
-    shown: list[Sequence[str]] = []
-    is_denied(
-        lambda: shown.extend(server.session.rows(f"SHOW CREATE TABLE {relation}")), _NO_SELECT
-    )
-    if shown and (rule := _CASCADE.search(shown[0][1])):
+    yield from _cascades(server, relation)
+
+
+def _cascades(server: Server, relation: str) -> Iterator[Finding]:
+    """MariaDB's catalogue shows a foreign key's rules only to those who may write, so they are
+    read from the table's CREATE statement."""
+    try:
+        ((_, statement),) = server.session.rows(f"SHOW CREATE TABLE {relation}")
+    except Exception as failure:
+        if error_code(failure) not in (*NO_PRIVILEGE, _NO_SELECT):
+            raise
         yield warning(
             "unlogged-cascade",
-            f"A foreign key has ON {rule[1]} {rule[2]}, and the server does not log what that "
-            "does, so the target would keep such rows as they were. Have the application change "
-            "them itself, or refresh the target with --replace.",
+            "This user cannot see whether the table has a foreign key with CASCADE or SET NULL, "
+            "whose changes the server does not log. To have that checked, "
+            f"GRANT REFERENCES ON {relation}.",
         )
+        return
+    for name, rules in _FOREIGN_KEY.findall(statement):
+        if cascades := _CASCADE.findall(rules):
+            yield warning(
+                "unlogged-cascade",
+                f"The foreign key {name} has {' and '.join(cascades)}, and the server does not log "
+                "what that does, so the target would keep such rows as they were. Have the "
+                "application change them itself, or refresh the target with --replace.",
+            )
