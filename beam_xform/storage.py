@@ -1,14 +1,16 @@
 """Files at any location that Beam's FileSystems serves, with names taken literally."""
 
+import errno
 import glob
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from importlib import import_module
+from pathlib import Path
 from typing import BinaryIO, TypeVar, cast
 
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
@@ -171,12 +173,32 @@ def create(path: str) -> Iterator[BinaryIO]:
         yield file
 
 
-def write_whole(path: str, content: bytes, scratch: str) -> None:
-    """Write the file so that nobody ever sees a part of it."""
+def write_whole(path: str, content: bytes, scratch: str, durable: bool = False) -> None:
+    """Writes the file so that nobody sees half of it. If `durable`, not even after a power cut."""
     draft = join(scratch, uuid.uuid4().hex)
     with create(draft) as file:
         file.write(content)
+    if durable:
+        sync([draft])
     move([draft], [path])
+    if durable:
+        sync([path])
+
+
+def sync(files: Iterable[str]) -> None:
+    """Makes local files, and their names, survive a power cut. An object store does so itself."""
+    paths = [Path(file).resolve() for file in files if is_local(file)]
+    folders = {folder for path in paths for folder in path.parents}
+    # A folder that this account cannot change has no new name to lose.
+    for path in [*paths, *(f for f in folders if os.access(f, os.R_OK | os.W_OK))]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as failure:
+            if failure.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
+                raise
+        finally:
+            os.close(descriptor)
 
 
 def move(sources: Sequence[str], destinations: Sequence[str]) -> None:

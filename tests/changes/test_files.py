@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+import stat
 from contextlib import suppress
 
 import pyarrow as pa
@@ -143,6 +144,44 @@ def test_a_failure_while_moving_keeps_what_is_staged(project, log, monkeypatch):
         log.apply([("DELETE", 1)])
     log.apply([("INSERT", 2, "b")])
     assert [row[3] for row in lines(project)] == [0, 1, 2]
+
+
+class Disk:
+    """What a power cut would leave: each file and folder as it was when it was last synced."""
+
+    def __init__(self):
+        self.synced = {}
+
+    def fsync(self, descriptor):
+        status = os.fstat(descriptor)
+        self.synced[status.st_ino] = (
+            {entry.name: entry.inode() for entry in os.scandir(descriptor)}
+            if stat.S_ISDIR(status.st_mode)
+            else os.pread(descriptor, status.st_size, 0)
+        )
+
+    def files(self, inode, folder=""):
+        for name, child in self.synced.get(inode, {}).items():
+            if isinstance(content := self.synced.get(child), dict):
+                yield from self.files(child, f"{folder}{name}/")
+            else:
+                yield f"{folder}{name}", content
+
+
+def test_what_is_committed_survives_a_power_cut(project, monkeypatch):
+    monkeypatch.setattr(os, "fsync", (disk := Disk()).fsync)
+    passes = Passes(url=str(project.out), format="jsonl")
+
+    def assert_is_on_disk(parts):
+        left = dict(disk.files(project.folder.stat().st_ino))
+        assert len(project.parts()) == parts
+        assert {name: left.get(f"out/{name}") for name in project.snapshot()} == project.snapshot()
+        assert "out/_unfinished.json" not in left
+
+    passes.snapshot((1, "a"))
+    assert_is_on_disk(1)
+    passes.apply([("INSERT", 2, "b")])
+    assert_is_on_disk(2)
 
 
 def test_a_repeated_commit_adds_nothing_and_an_overtaken_one_is_refused(project, log):

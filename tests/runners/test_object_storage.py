@@ -1,7 +1,6 @@
 """From gs:// to gs://, against the emulator."""
 
 import json
-import re
 import subprocess
 import sys
 
@@ -60,8 +59,7 @@ def test_of_two_overlapping_runs_the_first_fails_and_the_second_stands(
     monkeypatch.setattr(owner, name, overtaken)
     result = cli("run", job, "--direct_num_workers=1")
     assert (result.exit_code, waiting) == (1, [])
-    # During the commit, the first sign of the other run is that it has cleared the staged parts.
-    assert re.search("Another run began writing|nothing else is changing it", result.stderr)
+    assert "Another run began writing" in result.stderr
     assert output(gcs) == {"regions": [{"region": "east"}]}
 
 

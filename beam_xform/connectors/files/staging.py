@@ -104,7 +104,7 @@ class Staging:
         report = self.place.load(self.place.report)
         if not report or report.get("runId") != self.run:
             return None
-        self._finish()
+        self._finish(report)
         return report
 
     def check_is_owner(self) -> None:
@@ -113,6 +113,15 @@ class Staging:
                 f"Another run began writing to {self.place.url} meanwhile, so this one stops. "
                 "Do not let runs to one target overlap."
             )
+
+    @contextmanager
+    def blaming_other_runs(self) -> Iterator[None]:
+        """A run that begins deletes this one's staged files, which shows as a storage error."""
+        try:
+            yield
+        except RunError:
+            self.check_is_owner()
+            raise
 
     def commit(self, moves: Mapping[str, str], stale: set[str], report: Report) -> None:
         """`moves` takes staged files to their final paths."""
@@ -132,11 +141,13 @@ class Staging:
         storage.delete(sorted(stale))
         for folder in set(map(dirname, stale)) - {place.folder}:
             storage.prune(folder)
+        if _is_log(report):
+            storage.sync(moves.values())
         if not self._is_owner():  # These parts may have landed on top of the other run's.
             self._write(place.marker, marker)
         self.check_is_owner()
         self._write(place.report, report)
-        self._finish()
+        self._finish(report)
 
     def append(self, moves: Mapping[str, str], report: Report) -> None:
         """Like `commit`, for files that join those of earlier runs."""
@@ -147,6 +158,7 @@ class Staging:
         relative = {
             old.removeprefix(inside): new.removeprefix(inside) for old, new in moves.items()
         }
+        storage.sync(moves)
         self._write(self.place.pending, {**report, "moves": relative})
         if not self.committed():
             raise self._rows_gone()
@@ -159,6 +171,7 @@ class Staging:
         if pending.is_whole:
             waiting = list(filter(storage.is_file, pending.moves))
             storage.move(waiting, [pending.moves[path] for path in waiting])
+            storage.sync(pending.moves.values())
             self._write(place.report, pending.report)
         elif (place.load(place.report) or {}).get("runId") != pending.report["runId"]:
             storage.delete(list(pending.moves.values()))
@@ -167,9 +180,11 @@ class Staging:
     def _rows_gone(self) -> RunError:
         return RunError(f"Staged rows are gone from {self.folder}. Can every worker reach it?")
 
-    def _finish(self) -> None:
+    def _finish(self, report: Report) -> None:
         if (self.place.load(self.place.marker) or {}).get("runId") == self.run:
             storage.delete([self.place.marker])
+            if _is_log(report):
+                storage.sync([self.place.report])  # Its folder has just lost the marker.
         self._clear(self.place.staging if self._is_owner() else self.folder)
 
     def _is_owner(self) -> bool:
@@ -179,8 +194,14 @@ class Staging:
             return file.read() == self.run.encode()
 
     def _write(self, path: str, report: Report) -> None:
-        storage.write_whole(path, f"{json.dumps(report, indent=2)}\n".encode(), self.folder)
+        content = f"{json.dumps(report, indent=2)}\n".encode()
+        storage.write_whole(path, content, self.folder, durable=_is_log(report))
 
     def _clear(self, folder: str) -> None:
         storage.delete(storage.files_under(folder))
         storage.prune(folder)
+
+
+def _is_log(report: Report) -> bool:
+    """The source forgets what a change log has committed, so a log must survive a power cut."""
+    return any("log" in table for table in report["tables"].values())

@@ -107,7 +107,8 @@ class FileTarget(Target):
         if done := staging.committed():
             return done
         finish = self._append if write.mode is WriteMode.APPEND else self._replace
-        finish(staging, write, staged_tables, report)
+        with staging.blaming_other_runs():
+            finish(staging, write, staged_tables, report)
         return report
 
     def report(self) -> Report | None:
