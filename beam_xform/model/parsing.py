@@ -56,10 +56,10 @@ class Separators:
             text = pc.replace_substring(text, self.thousands, "")
         return pc.replace_substring(text, self.decimal, ".")
 
-    def advice(self, text: pa.StringArray) -> str | None:
-        """What to set, if it may be the separators that keep these values from being read."""
+    def advice(self, text: pa.StringArray) -> str:
+        """The option of a CSV source that may let these values be read."""
         if not pc.match_substring_regex(text, _SEPARATED_NUMBER).true_count:
-            return None
+            return '"nullValues" in "source" lists other spellings of NULL'
         thousands = names.quote(self.thousands) if self.thousands else "none"
         return (
             f'its separators are taken to be {names.quote(self.decimal)} for "decimal" and '

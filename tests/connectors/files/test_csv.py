@@ -377,3 +377,15 @@ def test_json_strings_differ_from_other_json_values(project):
     project.job(target={"format": "csv"}).run()
     assert [row["j"] for row in project.rows()] == documents
     assert project.codes("verify") == []
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_tsv_file_with_another_delimiter(project, delimiter):
+    project.write("data/t.tsv", separated(delimiter))
+    assert f'separated by "{delimiter}"' in project.job(MASK).failure(1)
+    assert project.job(MASK, source={"delimiter": delimiter}).previewed() == ROWS
+
+
+def test_a_word_in_place_of_a_number(project):
+    assert '"nullValues"' in numbers(project, "long", ["N/A"]).failure(1)
+    assert numbers(project, "long", ["N/A"], nullValues=["N/A"]).previewed()[0]["n"] is None

@@ -14,7 +14,7 @@ from beam_xform.job import spec
 from beam_xform.model import names
 
 HEAD_BYTES = 1 << 20
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _LOOKS_LIKE_DATA = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\w+|\d{4}-\d\d-\d\dT.*")
 
 
@@ -154,7 +154,7 @@ def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
 def _best_reading(
     path: str, text: bytes, start: int, settings: spec.Source, request: Request, is_first: bool
 ) -> _Reading:
-    candidates = settings.delimiter or [d for d in _DELIMITERS if d.encode() in text] or ","
+    candidates = settings.delimiter or [d for d in DELIMITERS if d.encode() in text] or ","
     if not settings.delimiter and "," not in candidates:
         candidates = [",", *candidates]  # The file may have one column.
     readings = [

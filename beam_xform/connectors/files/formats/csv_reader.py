@@ -9,7 +9,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from beam_xform.connectors.files.formats.base import Rows, Selection
-from beam_xform.connectors.files.formats.csv_layout import HEAD_BYTES, Head, Layout, read_head
+from beam_xform.connectors.files.formats.csv_layout import (
+    DELIMITERS,
+    HEAD_BYTES,
+    Head,
+    Layout,
+    read_head,
+)
 from beam_xform.connectors.files.formats.csv_syntax import ESCAPE_ADVICE
 from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch
 from beam_xform.errors import RunError, warning
@@ -25,6 +31,7 @@ class CsvReader(LineReader):
 
     def inspect(self, path: str, note: Note) -> pa.Schema:
         head = self._head(path)
+        self._check_is_divided(path, head.layout)
         if head.title_lines:
             note(warning("title-skipped", f"{path}: the text above the header is passed over."))
         if head.is_spaced:
@@ -65,6 +72,18 @@ class CsvReader(LineReader):
         return read_head(
             path, text, self.settings.model_copy(update=known), self.request, self.is_lookup
         )
+
+    def _check_is_divided(self, path: str, layout: Layout) -> None:
+        """With the wrong delimiter, as for commas in a .tsv file, a whole row is one cell."""
+        heading, *others = layout.names
+        if others or self.request.mentions(heading):
+            return
+        for delimiter in DELIMITERS:
+            if any(self.request.mentions(name.strip('" ')) for name in heading.split(delimiter)):
+                raise RunError(
+                    f"{path} seems to be separated by {names.quote(delimiter)}, and not by "
+                    f'{names.quote(layout.dialect.delimiter)}. Set "delimiter" in "source".'
+                )
 
     def _type(self, name: str, examples: list[str]) -> pa.DataType:
         if not (declared := self.request.typing(name)):

@@ -230,7 +230,8 @@ class JsonlReader(LineReader):
         if not objects and text.removeprefix(codecs.BOM_UTF8).strip():
             raise RunError(
                 f"{path} is not JSON Lines in {self.settings.encoding}: that has one whole JSON "
-                'object on each line, with no array around them. Check "format" and "encoding".'
+                "object on each line, ended by a line feed, with no array around them. "
+                'Check "format" and "encoding".'
             )
         return objects
 
