@@ -6,8 +6,9 @@ loop, unless the test is marked `graph` or passes Beam options, or BEAM_XFORM_GR
 
 import os
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import contextmanager
+from itertools import chain
 
 from beam_xform import monitor
 from beam_xform.engine.changes import LogReader
@@ -32,21 +33,19 @@ def replicate(work):
 
 
 def verify(work):
-    source, target, checker, chains = _as_on_a_worker(
-        work.source, work.target, work.checker, _chains(work.plan)
-    )
-    salt, loaded, sums, digests = os.urandom(16), _lookups(work.plan), [], []
-    for chunk in _chunks(target):
-        sums.append(checker.sum_found(chunk, salt))
-        digests += checker.digest_flat(chunk, salt)
-    for chunk in _chunks(source):
-        made = chains[chunk.table].apply(chunk, loaded)
-        sums.append(checker.sum_expected(made, salt))
-        digests += checker.digest_protected(chunk, salt) + checker.digest_nested(made, salt)
-    buckets = defaultdict(list)
-    for bucket, part in digests:
-        buckets[bucket].append(part)
-    checker.judge(added([*sums, *map(checker.join, buckets.values())]), work.verdict_path)
+    source, target, checker = _as_on_a_worker(work.source, work.target, work.checker)
+    salt, loaded = os.urandom(16), _lookups(work.plan)
+    evidence, buckets = Counter(), defaultdict(list)
+    for output in chain(
+        checker.buckets.opened(),
+        *(checker.examine_target(chunk, salt) for chunk in _chunks(target)),
+        *(checker.examine_source(chunk, salt, loaded) for chunk in _chunks(source)),
+    ):
+        if isinstance(output, Counter):
+            evidence.update(output)
+        else:
+            buckets[output[0]].append(output[1])
+    checker.judge(added([evidence, *map(checker.join, buckets.items())]), work.verdict_path)
 
 
 def install(setattr=setattr):

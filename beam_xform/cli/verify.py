@@ -6,7 +6,9 @@ import click
 
 from beam_xform.cli import common, progress
 from beam_xform.engine.verify import verify
+from beam_xform.engine.verify.verdict import Verdict
 from beam_xform.job import Job
+from beam_xform.model import names
 from beam_xform.pipeline import runner, workers
 from beam_xform.pipeline.options import parse_options
 from beam_xform.plan import Plan
@@ -18,16 +20,26 @@ def command(job: Mapping[str, Any], as_json: bool, flags: Sequence[str]) -> int:
     # For a job in changes mode, to replace would be to forget which columns it has.
     plan = Plan.of(loaded, replace=loaded.mode == "snapshot")
     common.say_findings(workers.checked(plan, options))
-    with progress.watching("Verifying", runner.is_local(options)) as monitor:
-        verdict = verify(
-            plan, runner.Runner(options, monitor).verify, workers.shared_folder(options)
-        )
-    errors = sum(finding.severity == "error" for finding in verdict.findings)
+    is_local = runner.is_local(options)
+    with progress.watching("Verifying", is_local) as monitor:
+        execute = runner.Runner(options, monitor).verify
+        verdict = verify(plan, execute, workers.shared_folder(options), is_local)
     if as_json:
-        common.print_json({"valid": not errors, **asdict(verdict)})
+        common.print_json({"valid": not verdict.errors, **asdict(verdict)})
     else:
-        common.say_findings(verdict.findings, err=False)
-        rows = common.count(sum(table["rows"] for table in verdict.tables), "row")
-        passed = f"Verified: {rows} as the job makes them, and no leak beyond what directives show."
-        click.echo(f"Not verified: {common.count(errors, 'error')}." if errors else passed)
-    return common.FAILED if errors else common.DONE
+        _say(verdict)
+    return common.FAILED if verdict.errors else common.DONE
+
+
+def _say(verdict: Verdict) -> None:
+    common.say_findings(verdict.findings, err=False)
+    for heading, scopes in [("Checked:", verdict.checked), ("Not checked:", verdict.unchecked)]:
+        click.echo(heading)
+        for scope in scopes:
+            places = f": {names.listing(map(str, scope.places))}" if scope.places else ""
+            click.echo(common.printable(f"  {scope.message}{places}."))
+    if verdict.errors:
+        click.echo(f"Not verified: {common.count(len(verdict.errors), 'error')}.")
+    else:
+        rows = common.count(sum(table.rows for table in verdict.tables), "row")
+        click.echo(f"Verified: {rows} as the job makes them, and no leak in what was checked.")

@@ -315,6 +315,26 @@ class StagedTable:
     rejects: Sequence[Reject]
 
 
+@dataclass(frozen=True)
+class Written:
+    """A table as `verify` finds it in the target."""
+
+    table: SourceTable
+    """It has the columns that are there, which need not be the job's."""
+    retyped: frozenset[str] = frozenset()
+    """The job's columns that now have another type."""
+
+
+@dataclass(frozen=True)
+class Stray:
+    """A file in the target that belongs to none of the job's tables."""
+
+    content: SourceTable
+    """It is named after the file's path."""
+    among: str | None = None
+    """The table whose readers would take it for one of that table's parts."""
+
+
 class Target(ABC):
     """`begin`, `stage` and `commit` run in the graph, where each may be run twice."""
 
@@ -384,8 +404,8 @@ class Target(ABC):
         """The report of the last run that was committed whole."""
 
     @abstractmethod
-    def written(self, table: OutputTable) -> SourceTable:
-        """The table as it now stands in the target, for `verify`."""
+    def written(self, tables: Sequence[OutputTable]) -> Iterator[Written | Stray]:
+        """Each table as it now stands in the target, and what else lies there, for `verify`."""
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The rows as `written` gives them back."""

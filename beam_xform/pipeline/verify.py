@@ -1,67 +1,94 @@
 """A verification as a graph."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.pvalue import TaggedOutput
 
 from beam_xform.engine.verify import Verification
-from beam_xform.engine.verify.checks import Checker
-from beam_xform.engine.verify.leaks import Evidence
-from beam_xform.model.chunk import added
-from beam_xform.pipeline.directives import apply_branch, branches, load_lookups
+from beam_xform.engine.verify.buckets import Parcel
+from beam_xform.engine.verify.checks import Checker, Outputs
+from beam_xform.model.chunk import Chunk, added
+from beam_xform.pipeline.directives import load_lookups
 from beam_xform.pipeline.pickling import Group, Sealed
 from beam_xform.pipeline.reading import read_tables
 
 
 def verification_graph(begin: beam.pvalue.PBegin, work: Verification) -> None:
-    checker, paths = Sealed(work.checker), branches(work.plan)
+    checker = Sealed(work.checker)
     start = begin | "Start" >> beam.Impulse()
-    # Grouped, so that every worker sees the same one even if this step is retried.
+    # The shuffle stores the salt, so every worker sees the same one even if this step is retried.
     salts = (
         start | "Draw salt" >> beam.Map(lambda _: os.urandom(16)) | "Fix salt" >> beam.Reshuffle()
     )
-    salt = beam.pvalue.AsSingleton(salts)
+    salt, lookups = beam.pvalue.AsSingleton(salts), load_lookups(begin, work.plan)
 
-    def each(method: Callable[..., Any]) -> beam.PTransform:
-        return beam.Map(_call, checker, method, salt)
-
-    def flat(method: Callable[..., Any]) -> beam.PTransform:
-        return beam.FlatMap(_call, checker, method, salt)
-
-    everything = {"rows": work.target.tables}
-    found = (start | "Read target" >> Group(read_tables, work.target, everything))["rows"]
-    sums = [found | "Sum target" >> each(Checker.sum_found)]
-    digests = [found | "Digest target" >> flat(Checker.digest_flat)]
-
-    chunks = start | "Read source" >> Group(read_tables, work.source, paths)
-    lookups = load_lookups(begin, work.plan)
-    for label, branch in paths.items():
-        made = chunks[label] | label >> Group(apply_branch, branch, lookups)
-        sums.append(made | f"{label}: sum" >> each(Checker.sum_expected))
-        digests += [
-            chunks[label] | f"{label}: protected" >> flat(Checker.digest_protected),
-            made | f"{label}: nested" >> flat(Checker.digest_nested),
-        ]
-    evidence = (
-        digests
-        | "All digests" >> beam.Flatten()
+    source = start | "Read source" >> Group(read_tables, work.source, {"rows": work.source.tables})
+    target = start | "Read target" >> Group(read_tables, work.target, {"rows": work.target.tables})
+    examine_source = beam.FlatMap(_examine_source, checker, salt, list(lookups), *lookups.values())
+    examine_target = beam.FlatMap(_examine_target, checker, salt)
+    sides = [
+        source["rows"] | "Examine source" >> examine_source.with_outputs("parcels", main="counts"),
+        target["rows"] | "Examine target" >> examine_target.with_outputs("parcels", main="counts"),
+    ]
+    joined = (
+        [start | "Open buckets" >> beam.FlatMap(_open, checker), *(side.parcels for side in sides)]
+        | "All digests" >> beam.Flatten().with_output_types(Parcel)
         | "By bucket" >> beam.GroupByKey()
-        | "Drop buckets" >> beam.Values()
-        | "Join" >> beam.Map(_call, checker, Checker.join)
+        | "Join" >> beam.Map(_join, checker)
     )
     _ = (
-        [*sums, evidence]
+        [joined, *(side.counts for side in sides)]
         | "All counts" >> beam.Flatten()
-        | "Add up" >> beam.CombineGlobally(_added)
-        | "Judge" >> beam.Map(_call, checker, Checker.judge, work.verdict_path)
+        | "Add up" >> beam.CombineGlobally(_AddUp())
+        | "Judge" >> beam.Map(_judge, checker, work.verdict_path)
     )
 
 
-def _call(element: Any, checker: Sealed[Checker], method: Callable[..., Any], *more: Any) -> Any:
-    return method(checker.content, element, *more)
+def _examine_source(
+    chunk: Chunk, checker: Sealed[Checker], salt: bytes, words: list[str], *loaded: Any
+) -> Iterator[Any]:
+    lookups = dict(zip(words, loaded, strict=True))
+    return _routed(checker.content.examine_source(chunk, salt, lookups))
 
 
-def _added(counters: Iterable[Evidence]) -> Evidence:
-    return added(counters)
+def _examine_target(chunk: Chunk, checker: Sealed[Checker], salt: bytes) -> Iterator[Any]:
+    return _routed(checker.content.examine_target(chunk, salt))
+
+
+def _routed(outputs: Outputs) -> Iterator[Any]:
+    return (
+        each if isinstance(each, Counter) else TaggedOutput("parcels", each) for each in outputs
+    )
+
+
+def _open(_: bytes, checker: Sealed[Checker]) -> Iterator[Any]:
+    return checker.content.buckets.opened()
+
+
+def _join(bucket: Any, checker: Sealed[Checker]) -> Any:
+    return checker.content.join(bucket)
+
+
+def _judge(total: Any, checker: Sealed[Checker], verdict_path: str) -> None:
+    checker.content.judge(total, verdict_path)
+
+
+class _AddUp(beam.CombineFn):
+    """Adds in place. With a plain function, Beam would copy the growing total again and again."""
+
+    def create_accumulator(self) -> Any:
+        return Counter()
+
+    def add_input(self, total: Any, counts: Any) -> Any:
+        total.update(counts)
+        return total
+
+    def merge_accumulators(self, totals: Iterable[Any]) -> Any:
+        return added(totals)
+
+    def extract_output(self, total: Any) -> Any:
+        return total

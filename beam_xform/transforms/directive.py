@@ -221,7 +221,10 @@ class Directive(beam.DoFn):
                 yield warning(caution.code, f"{self.label}: {caution.message}: {counts[name]:,}.")
 
     def hidden(self, values: pa.Array) -> pa.Array | None:
-        """What it keeps secret of the source's values, for `verify` to look for."""
+        """What it keeps secret of each of the source's values, for `verify` to look for.
+
+        The result has one element for each value, and that is NULL where nothing is secret.
+        """
         return values if self.signature.protection else None
 
     # The work.

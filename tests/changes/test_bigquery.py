@@ -85,7 +85,8 @@ def test_soft_deletes_as_in_cdap(passes, bigquery):
         (10, None, 1, "again"),
         (11, True, 4, "b"),
     ]
-    chunks = target.target.written(TABLE).chunks(TABLE.schema, 0)
+    (written,) = target.target.written([TABLE])
+    chunks = written.table.chunks(TABLE.schema, 0)
     assert [row for chunk in chunks for row in chunk.batch.to_pylist()] == [{"id": 1, "v": "again"}]
 
 

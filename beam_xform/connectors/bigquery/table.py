@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import pyarrow as pa
 from google.cloud import bigquery
@@ -14,6 +15,7 @@ from beam_xform.connectors.bigquery.dataset import Dataset, asking
 from beam_xform.errors import RunError
 from beam_xform.model.chunk import Chunk, Tally
 from beam_xform.model.names import quote
+from beam_xform.model.text import as_text
 
 _ROWS_PER_PIECE = 100_000
 
@@ -23,14 +25,28 @@ class BigQueryTable(SourceTable):
     dataset: Dataset
     name: str
     schema: pa.Schema
+    rows: int
+
+    @classmethod
+    def inspected(
+        cls, dataset: Dataset, name: str, stored: pa.Schema
+    ) -> tuple[Self, frozenset[str]]:
+        """The table with the columns that it has, and those of `stored` that have another type."""
+        with asking(f"read {name} in {dataset}"):
+            table = dataset.find(naming.table_id(name))
+        if not table:
+            raise RunError(f"{quote(name)} in {dataset} is missing. Run the job again.")
+        wanted = {field.name: _shape(field) for field in declared(stored)}
+        intact = {field.name for field in table.schema if wanted.get(field.name) == _shape(field)}
+        found = [field.name for field in table.schema]
+        schema = pa.schema(
+            stored.field(n) if n in intact else pa.field(n, pa.string()) for n in found
+        )
+        retyped = frozenset(wanted).intersection(found) - intact
+        return cls(dataset, name, schema, table.num_rows or 0), retyped
 
     def split(self, share: Piece) -> Iterator[Piece]:
-        with asking(f"read {self.name} in {self.dataset}"):
-            table = self.dataset.find(naming.table_id(self.name))
-        if not table or _shape(table.schema) != _shape(declared(self.schema)):
-            state = "has other columns than the job makes" if table else "is missing"
-            raise RunError(f"{quote(self.name)} in {self.dataset} {state}. Run the job again.")
-        starts = range(0, table.num_rows or 1, _ROWS_PER_PIECE)
+        starts = range(0, self.rows or 1, _ROWS_PER_PIECE)
         for start in starts:
             # The count leaves out rows that were streamed in, so the last piece has no end.
             count = None if start == starts[-1] else _ROWS_PER_PIECE
@@ -42,10 +58,16 @@ class BigQueryTable(SourceTable):
         with asking(f"read {self.name} in {self.dataset}"):
             rows = self.dataset.client.list_rows(table, start_index=start, max_results=count)
             for number, page in enumerate(rows.to_arrow_iterable()):
-                batch = page.select(columns.names).cast(columns)
+                batch = pa.record_batch(
+                    [_read_as(page[f.name], f.type) for f in columns], schema=columns
+                )
                 tally = Tally(Counter(read=batch.num_rows))
                 yield Chunk(self.name, (*piece.order, number), batch, tally)
 
 
-def _shape(fields: list[bigquery.SchemaField]) -> list[object]:
-    return [(f.name, f.field_type, f.mode == "REPEATED", _shape(f.fields)) for f in fields]
+def _read_as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    return as_text(values) if kind == pa.string() else values.cast(kind)
+
+
+def _shape(field: bigquery.SchemaField) -> tuple[object, ...]:
+    return field.name, field.field_type, field.mode == "REPEATED", list(map(_shape, field.fields))

@@ -12,11 +12,11 @@ from beam_xform.connectors.base import (
     OutputTable,
     Report,
     Source,
-    SourceTable,
     StagedTable,
     Target,
     Write,
     WriteMode,
+    Written,
 )
 from beam_xform.connectors.bigquery import columns, naming, replacing, runs, staging
 from beam_xform.connectors.bigquery.dataset import BRIEFLY, Dataset, asking
@@ -157,10 +157,12 @@ class BigQueryTarget(Target):
             self.dataset.reach()
             return self._runs.last().report
 
-    def written(self, table: OutputTable) -> SourceTable:
-        schema = columns.stored_schema(self._widened(table).schema)
-        whole = BigQueryTable(self.dataset, table.name, schema)
-        return LiveRows(whole, table, IS_DELETED) if table.takes_changes else whole
+    def written(self, tables: Sequence[OutputTable]) -> Iterator[Written]:
+        for table in tables:
+            stored = columns.stored_schema(self._widened(table).schema)
+            whole, retyped = BigQueryTable.inspected(self.dataset, table.name, stored)
+            own = {field.name for field in _OWN_FIELDS if table.takes_changes} - retyped
+            yield Written(LiveRows(whole, own, IS_DELETED) if own else whole, retyped)
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         try:

@@ -23,9 +23,10 @@ def clashes(table: OutputTable, added: Collection[str]) -> Iterator[Finding]:
 class LiveRows(SourceTable):
     """A table read back without those columns, and without the rows that one flags as deleted."""
 
-    def __init__(self, whole: SourceTable, table: OutputTable, flag: str | None = None) -> None:
-        self.name, self._whole, self._flag = whole.name, whole, flag
-        self.schema = pa.schema(map(whole.schema.field, table.schema.names))
+    def __init__(self, whole: SourceTable, own: Collection[str], flag: str) -> None:
+        self.name, self._whole = whole.name, whole
+        self._flag = flag if flag in own and flag in whole.schema.names else None
+        self.schema = pa.schema(field for field in whole.schema if field.name not in own)
 
     def shares(self) -> Sequence[Piece]:
         return self._whole.shares()

@@ -16,22 +16,21 @@ from beam_xform import storage
 from beam_xform.connectors.base import (
     OutputTable,
     Report,
-    Request,
     Source,
-    SourceTable,
     StagedTable,
+    Stray,
     Target,
     Write,
     WriteMode,
+    Written,
 )
-from beam_xform.connectors.changes.own_columns import LiveRows, clashes
+from beam_xform.connectors.changes.own_columns import clashes
 from beam_xform.connectors.changes.stops import overtaken
 from beam_xform.connectors.files import change_log, layout
-from beam_xform.connectors.files.file_list import FileList
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.formats.base import Writer, is_gzip
 from beam_xform.connectors.files.staging import Pending, Staging
-from beam_xform.connectors.files.table import FileTable
+from beam_xform.connectors.files.written import TableFolder, content_of
 from beam_xform.errors import Finding, RunError, error, warning
 from beam_xform.job import spec
 from beam_xform.model import arrays, names
@@ -116,21 +115,24 @@ class FileTarget(Target):
             return pending.report
         return None if storage.is_file(self.place.marker) else self.place.load(self.place.report)
 
-    def written(self, table: OutputTable) -> SourceTable:
-        if not table.takes_changes:
-            return self._written(table)
-        change_log.check_is_snapshot(change_log.entry_in(self.report(), table), table)
-        return LiveRows(self._written(change_log.widened(table)), table)
-
-    def _written(self, table: OutputTable) -> SourceTable:
-        schema = self.as_stored(table, arrays.empty_batch(table.schema)).schema
-        writer = self._writer(table)
-        settings = spec.Source(url=self.place.url, delimiter=getattr(writer, "delimiter", None))
-        request = Request.whole(table.name)
-        reader = FORMATS[self._format(table.default_format)].reader(settings, request, True)
-        return FileTable(table.name, FileList(self._data_files(table)), reader, schema)
+    def written(self, tables: Sequence[OutputTable]) -> Iterator[Written | Stray]:
+        place, report = self.place, self.report() or {"tables": {}}
+        known = {place.report, place.pending, *self._own()}
+        for table in tables:
+            change_log.check_is_snapshot(change_log.entry_in(report, table), table)
+            schema = self.as_stored(table, arrays.empty_batch(table.schema)).schema
+            file_format, files = self._format(table.default_format), self._data_files(table)
+            folder = TableFolder(table.name, file_format, self._writer(table), schema)
+            folder.check_format(report["tables"].get(table.name, {}))
+            yield from folder.inspect(files)
+            known.update(files)
+        for path in () if place.file else storage.files_under(place.folder):
+            if path not in known and not path.startswith(storage.join(place.staging, "")):
+                yield Stray(content_of(path))
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if table.takes_changes:
+            batch = change_log.rows(table, Chunk(table.name, (), batch))
         return self._writer(table).as_stored(batch)
 
     def _replace(

@@ -12,7 +12,6 @@ from beam_xform.connectors.base import (
     OutputTable,
     Report,
     Source,
-    SourceTable,
     StagedTable,
     Write,
     WriteMode,
@@ -21,14 +20,13 @@ from beam_xform.connectors.changes.merging import superseded
 from beam_xform.connectors.postgres import columns, copy, merging, queries, replacing
 from beam_xform.connectors.postgres.database import Postgres
 from beam_xform.connectors.postgres.schema import LONGEST_NAME, Schema, staging_name
-from beam_xform.connectors.sql.definition import Definition
+from beam_xform.connectors.sql.database import Session
+from beam_xform.connectors.sql.definition import Column
 from beam_xform.connectors.sql.source import DatabaseSource
-from beam_xform.connectors.sql.table import DatabaseTable
 from beam_xform.connectors.sql.target import RUNS, DatabaseTarget, overlap, with_rejects
 from beam_xform.errors import Finding, RunError, error
 from beam_xform.job import spec
 from beam_xform.model import names, types
-from beam_xform.model.catalogue import Keys
 from beam_xform.model.change import Changes
 from beam_xform.model.chunk import Chunk
 
@@ -160,12 +158,12 @@ class PostgresTarget(DatabaseTarget[Postgres]):
         with self._schema("read the last run's report") as schema:
             return self._last(schema)
 
-    def written(self, table: OutputTable) -> SourceTable:
-        with self._schema("inspect the target") as schema:
-            stored = list(map(columns.stored, self.stored_schema(table)))
-            definition = Definition(schema.qualified(table.name), stored, Keys(table.keys.primary))
-            found = spec.Table(table=table.name, schema=schema.name)
-        return DatabaseTable(table.name, self.database, found, definition)
+    def located(self, session: Session, names: Sequence[str]) -> list[spec.Table]:
+        schema = Schema(session).name
+        return [spec.Table(table=name, schema=schema) for name in names]
+
+    def read_back(self, field: pa.Field) -> Column:
+        return columns.stored(field)
 
     def _changes_staging(self, run: str = "") -> str:
         """One staging table holds a pass's changes to all of the job's tables."""

@@ -7,11 +7,14 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from beam_xform.connectors.base import OutputTable, Report, StagedTable, Target, WriteMode
-from beam_xform.connectors.sql.database import Database
-from beam_xform.connectors.sql.definition import OWN_PREFIX
+from beam_xform.connectors.base import OutputTable, Report, StagedTable, Target, WriteMode, Written
+from beam_xform.connectors.sql.database import Database, Session
+from beam_xform.connectors.sql.definition import OWN_PREFIX, Column, Definition
+from beam_xform.connectors.sql.table import DatabaseTable
 from beam_xform.errors import Finding, RunError, error, warning
+from beam_xform.job import spec
 from beam_xform.model import arrays, names
+from beam_xform.model.catalogue import Keys
 from beam_xform.model.types import type_name
 
 RUNS = f"{OWN_PREFIX}_runs"
@@ -41,6 +44,14 @@ class DatabaseTarget(Target, Generic[Engine]):
     def loss(self, field: pa.Field) -> str | None:
         """What becomes of a type that the database holds only in part."""
 
+    @abstractmethod
+    def located(self, session: Session, names: Sequence[str]) -> list[spec.Table]:
+        """Where the tables of those names belong in the database."""
+
+    def read_back(self, field: pa.Field) -> Column:
+        """How a column is read as that field, whose type is a stored one."""
+        return Column(field)
+
     def name_flaw(self, name: str) -> str | None:
         """Why a table or column cannot be called that."""
         return "it has a NUL character" if "\0" in name else None
@@ -62,6 +73,34 @@ class DatabaseTarget(Target, Generic[Engine]):
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch(list(map(self.storable, batch.columns)), table.schema.names)
+
+    def written(self, tables: Sequence[OutputTable]) -> Iterator[Written]:
+        database = self.database
+        with database.session("inspect the target", writes=True) as session:
+            places = self.located(session, [table.name for table in tables])
+            present = {table.qualified_name for table, _ in database.tables(session)}
+            if gone := [place.table for place in places if place.qualified_name not in present]:
+                raise RunError(
+                    f"{names.listing(gone)} is missing from the target. Run the job again."
+                )
+            definitions = list(map(database.catalogue(session, places), places))
+        return map(self._written, tables, places, definitions)
+
+    def _written(self, table: OutputTable, place: spec.Table, found: Definition) -> Written:
+        wanted = {field.name: self.sql_type(field) for field in table.schema}
+        stored, columns, retyped = self.stored_schema(table), [], set()
+        for field in (column.field for column in found.columns):
+            if wanted.get(field.name) == self.sql_type(field):
+                field = stored.field(field.name).with_nullable(field.nullable)
+            else:
+                retyped |= wanted.keys() & {field.name}
+                # Text can hold whatever somebody has put there.
+                kind = pa.binary() if field.type == pa.binary() else pa.string()
+                field = pa.field(field.name, kind)
+            columns.append(self.read_back(field))
+        definition = Definition(found.relation, columns, Keys(found.keys.primary))
+        rows = DatabaseTable(table.name, self.database, place, definition)
+        return Written(rows, frozenset(retyped))
 
     def stored_schema(self, table: OutputTable) -> pa.Schema:
         return self.as_stored(table, arrays.empty_batch(table.schema)).schema

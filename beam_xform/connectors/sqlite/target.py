@@ -22,7 +22,6 @@ from beam_xform.connectors.base import (
     OutputTable,
     Report,
     Source,
-    SourceTable,
     StagedTable,
     Write,
     WriteMode,
@@ -30,9 +29,7 @@ from beam_xform.connectors.base import (
 from beam_xform.connectors.changes import merging
 from beam_xform.connectors.changes.stops import missing_table
 from beam_xform.connectors.sql.database import Session
-from beam_xform.connectors.sql.definition import Column, Definition
 from beam_xform.connectors.sql.source import DatabaseSource
-from beam_xform.connectors.sql.table import DatabaseTable
 from beam_xform.connectors.sql.target import (
     OWN_COMMENT,
     RUNS,
@@ -50,7 +47,6 @@ from beam_xform.connectors.sqlite.merging import merge
 from beam_xform.errors import Finding, RunError, error
 from beam_xform.job import spec
 from beam_xform.model import names, types
-from beam_xform.model.catalogue import Keys
 from beam_xform.model.change import Changes
 from beam_xform.model.chunk import Chunk
 
@@ -159,10 +155,8 @@ class SqliteTarget(DatabaseTarget[Sqlite]):
         with self._reading("read the last run's report") as session:
             return self._last(session)
 
-    def written(self, table: OutputTable) -> SourceTable:
-        stored = list(map(Column, self.stored_schema(table)))
-        definition = Definition(identifier(table.name), stored, Keys())
-        return DatabaseTable(table.name, self.database, spec.Table(table=table.name), definition)
+    def located(self, session: Session, names: Sequence[str]) -> list[spec.Table]:
+        return [spec.Table(table=name) for name in names]
 
     @property
     def _staging(self) -> Path:

@@ -1,20 +1,21 @@
 """Checks a finished copy: the right rows, and no protected value in clear."""
 
-import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from beam_xform import storage
+from beam_xform.connectors.base import Report
 from beam_xform.engine.reading import TableReader
 from beam_xform.engine.replication import new_run_id
+from beam_xform.engine.verify.buckets import Buckets
 from beam_xform.engine.verify.checks import Checker
-from beam_xform.errors import Finding, RunError, guard, invalid
+from beam_xform.engine.verify.survey import Survey
+from beam_xform.engine.verify.verdict import Verdict
+from beam_xform.errors import RunError, guard, invalid
 from beam_xform.plan import Plan
 
-_ROWS_PER_BUCKET = 250_000
-_PRESUMED_ROWS = 50_000_000
+_PRESUMED_DIGESTS = 100_000_000
 SHARE_A_FOLDER = "Pass a --temp_location that both they and this machine reach."
 
 
@@ -29,41 +30,42 @@ class Verification:
     verdict_path: str
 
 
-@dataclass(frozen=True)
-class Verdict:
-    findings: list[Finding]
-    tables: list[dict[str, Any]]
-
-
-def verify(plan: Plan, execute: Callable[[Verification], None], folder: str | None) -> Verdict:
+def verify(
+    plan: Plan, execute: Callable[[Verification], None], folder: str | None, is_local: bool
+) -> Verdict:
     """A pipeline hands nothing back to its launcher, so the verdict goes through a file in
-    `folder`, or else in a temporary one."""
-    with guard("verify the target"), tempfile.TemporaryDirectory() as scratch:
+    `folder`, or else in a temporary one. `is_local` says that all workers are on this machine."""
+    with guard("verify the target"), tempfile.TemporaryDirectory(prefix="beam-xform-") as scratch:
         path = storage.join(folder or scratch, f"beam-xform-verdict-{new_run_id()}.json")
-        execute(_verification(plan, path))
-        if not storage.is_file(path):
-            raise RunError(f"The workers' verdict is out of reach. {SHARE_A_FOLDER}")
-        with storage.open_file(path) as file:
-            verdict = json.load(file)
-        storage.delete([path])
-        return Verdict([Finding(**finding) for finding in verdict["findings"]], verdict["tables"])
+        try:
+            execute(_verification(plan, path, scratch if is_local else None))
+            if not storage.is_file(path):
+                raise RunError(f"The workers' verdict is out of reach. {SHARE_A_FOLDER}")
+            with storage.open_file(path) as file:
+                return Verdict.from_json(file.read())
+        finally:
+            storage.delete([path])
 
 
-def _verification(plan: Plan, verdict_path: str) -> Verification:
+def _verification(plan: Plan, verdict_path: str, spill_folder: str | None) -> Verification:
     _check_is_comparable(plan)
     target = plan.checked_target()
     if (report := target.report()) is None:
         raise RunError("The target holds no finished run. Run the job first.")
     if report["keyFingerprint"] != plan.key_fingerprint:
         raise RunError("The target was written with another key. Verify it with that key.")
-    rows = sum(table["read"] for table in report["tables"].values())
-    if plan.job.mode == "changes":  # Its report counts only the last pass.
-        rows = max(rows, _PRESUMED_ROWS)
-    tables = {table.name: table for table in plan.tables}
-    checker = Checker(tables, target, plan.pseudonymiser, 1 + rows // _ROWS_PER_BUCKET)
-    written = {name: target.written(table.output) for name, table in tables.items()}
-    found = TableReader(written, {name: table.schema for name, table in written.items()})
+    survey = Survey.of(plan.tables, target)
+    buckets = Buckets.holding(_likely_digests(plan, survey, report), spill_folder)
+    checker = Checker(survey, target, plan.pseudonymiser, buckets)
+    found = TableReader(survey.found, {name: table.schema for name, table in survey.found.items()})
     return Verification(plan, TableReader.of(plan), found, checker, verdict_path)
+
+
+def _likely_digests(plan: Plan, survey: Survey, report: Report) -> int:
+    entries = report["tables"]
+    counted = sum(entries.get(field.table, {}).get("read", 0) for field in survey.fields)
+    # The report of a job in changes mode counts only its last pass.
+    return max(counted, _PRESUMED_DIGESTS if plan.job.mode == "changes" else 0)
 
 
 def _check_is_comparable(plan: Plan) -> None:

@@ -1,145 +1,194 @@
 """The steps of a verification. Values stay in the worker that reads them; only digests move."""
 
 import hashlib
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import cast
 
+import numpy as np
 import pyarrow as pa
 
 from beam_xform import monitor, storage
 from beam_xform.connectors.base import Target
-from beam_xform.engine.verify import leaks, rows
-from beam_xform.engine.verify.leaks import Evidence, Field
-from beam_xform.errors import Finding
-from beam_xform.model import paths, types
+from beam_xform.engine.verify import digests, mentions, rows, scope
+from beam_xform.engine.verify.buckets import Buckets, Parcel
+from beam_xform.engine.verify.leaks import Evidence, Leaks
+from beam_xform.engine.verify.survey import Field, Role, Survey
+from beam_xform.engine.verify.texts import foreign_texts, holds_text, placed, stacked, texts
+from beam_xform.engine.verify.verdict import RowCount, Verdict
+from beam_xform.errors import Finding, error
+from beam_xform.model import names, paths
 from beam_xform.model.chunk import Chunk
-from beam_xform.model.paths import Path
-from beam_xform.plan import TablePlan
+from beam_xform.plan import Chain
+from beam_xform.transforms.directive import Protection
+from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
-Digests = tuple[int, tuple[int, pa.Table]]
-"""A bucket, the number of a field, and that field's digests in the bucket."""
-
-
-def _leaves(schema: pa.Schema) -> list[Path]:
-    kinds = [(path, field.type) for path, field in paths.walk(schema)]
-    return [path for path, kind in kinds if not (pa.types.is_struct(kind) or types.is_list(kind))]
+Outputs = list[Evidence | Parcel]
+"""What a chunk yields: counts to be added up, and digests to be grouped by bucket."""
+_CELLS_AT_ONCE = 200_000
+_FEWEST_ROWS = 1000
+_PROSE = r"\p{L}\s+\p{L}|\p{Han}{4}"
 
 
 @dataclass(frozen=True)
 class Checker:
-    tables: Mapping[str, TablePlan]
+    survey: Survey
     target: Target
     pseudonymiser: Pseudonymiser | None
-    buckets: int
+    buckets: Buckets
 
-    @cached_property
-    def fields(self) -> dict[int, Field]:
-        protected, shown = [], []
-        for name, table in self.tables.items():
-            chain = table.chain
-            for path in _leaves(chain.source):
-                if any(step.protection for step in chain.steps_on(path)):
-                    protected.append(Field(name, path, path, is_protected=True))
-            for path in _leaves(chain.target):
-                origin = chain.origins[path]
-                if not (
-                    origin and any(allowed.holds(origin) for allowed in table.allowed_in_clear)
-                ):
-                    shown.append(Field(name, path, origin, is_protected=False))
-        return dict(enumerate(protected + shown)) if protected else {}
-
-    def sum_expected(self, chunk: Chunk, salt: bytes) -> Evidence:
-        with monitor.step(f"verify {chunk.table}"):
-            table = self.tables[chunk.table]
-            stored = self.target.as_stored(table.output, table.chain.finish(chunk).batch)
+    def examine_source(self, chunk: Chunk, salt: bytes, lookups: Mapping[str, Lookup]) -> Outputs:
+        outputs = [
+            output
+            for batch in _slices(chunk.batch)
+            for output in self._source_rows(chunk.with_batch(batch), self._key(salt), lookups)
+        ]
         monitor.rows_done(chunk.table, chunk.tally.rows["read"])
-        return self._sums("expected", chunk.with_batch(stored), salt)
+        return outputs
 
-    def sum_found(self, chunk: Chunk, salt: bytes) -> Evidence:
-        return self._sums("found", chunk, salt)
-
-    def digest_protected(self, chunk: Chunk, salt: bytes) -> list[Digests]:
+    def examine_target(self, chunk: Chunk, salt: bytes) -> Outputs:
+        outputs: Outputs = [Counter(("unread", chunk.table, n) for n in chunk.tally.left_behind)]
         with monitor.step(f"verify {chunk.table}"):
-            found: list[Digests] = []
-            for number, field in self._fields_of(chunk.table, is_protected=True):
-                values = paths.values_at(chunk.batch, field.path)
-                steps = self.tables[chunk.table].chain.steps_on(field.path)
-                hidden = [step.directive.hidden(values) for step in steps]
-                for secrets in {id(each): each for each in hidden if each is not None}.values():
-                    found += self._digests(number, secrets, salt)
-            return found
+            for batch in _slices(chunk.batch):
+                outputs += self._target_rows(chunk.table, batch, self._key(salt))
+        return outputs
 
-    def digest_flat(self, chunk: Chunk, salt: bytes) -> list[Digests]:
-        columns = self.tables[chunk.table].chain.target.names
-        return self._digest_shown(
-            chunk.with_batch(chunk.batch.rename_columns(columns)), salt, False
-        )
-
-    def digest_nested(self, chunk: Chunk, salt: bytes) -> list[Digests]:
-        """A text target has flattened these, so they are taken from the rows that it must equal."""
-        return self._digest_shown(chunk, salt, True)
-
-    def join(self, parts: Iterable[tuple[int, pa.Table]]) -> Evidence:
+    def join(self, bucket: tuple[int, Iterable[bytes]]) -> Evidence:
         with monitor.step("look for protected values"):
-            return leaks.evidence(parts, self.fields)
+            return self._leaks.join(self.buckets.collect(*bucket))
 
     def judge(self, total: Evidence, verdict_path: str) -> None:
         with monitor.step(f"write the verdict to {verdict_path}"):
-            sums: dict[tuple[str, str], dict[str | int, int]] = defaultdict(dict)
-            for key, number in total.items():
-                if key[0] in ("expected", "found"):
-                    sums[key[:2]][key[2]] = number
-            findings: list[Finding] = [
-                finding.at(name)
-                for name, table in self.tables.items()
-                for finding in rows.differences(
-                    table.output.schema, sums["expected", name], sums["found", name]
-                )
-            ]
-            sound = self.tables.keys() - {finding.table for finding in findings}
-            findings += leaks.judge(Counter(total), self.fields, sound)
-            counts = [{"table": n, "rows": sums["found", n].get("rows", 0)} for n in self.tables]
-            verdict: dict[str, Any] = {"findings": list(map(asdict, findings)), "tables": counts}
+            survey, found = self.survey, Counter(total)
+            differences = list(self._differences(found))
+            sound = survey.tables.keys() - {finding.table for finding in differences}
+            verdict = Verdict(
+                [*survey.findings(), *differences, *self._disclosures(found, sound)],
+                [RowCount(name, found["found", name, "rows"]) for name in survey.tables],
+                list(scope.checked(survey, found)),
+                list(scope.unchecked(survey, found, self.target.settings.soft_deletes)),
+            )
             with storage.create(verdict_path) as file:
-                file.write(json.dumps(verdict).encode())
+                file.write(verdict.to_json())
+
+    @cached_property
+    def _leaks(self) -> Leaks:
+        return Leaks(self.survey.fields)
 
     def _key(self, salt: bytes) -> bytes:
         """The runner stores the salt beside the digests, but never the job's key."""
         secret = self.pseudonymiser.key if self.pseudonymiser else b""
-        return hashlib.sha256(salt + secret).digest()[:16]
+        return hashlib.sha256(salt + secret).digest()
 
-    def _sums(self, side: str, chunk: Chunk, salt: bytes) -> Evidence:
-        with monitor.step(f"verify {chunk.table}"):
-            sums = rows.sums(chunk.batch, self._key(salt))
-        return Counter({(side, chunk.table, name): number for name, number in sums.items()})
+    def _source_rows(self, chunk: Chunk, key: bytes, lookups: Mapping[str, Lookup]) -> Outputs:
+        """Makes the rows that the target should hold, and digests what must stay secret."""
+        name, table = chunk.table, self.survey.tables[chunk.table]
+        chain, numbers = table.plan.chain, pa.array(np.arange(chunk.batch.num_rows))
+        made = chain.apply(replace(chunk, row_numbers=numbers), lookups)
+        with monitor.step(f"verify {name}"):
+            made = chain.finish(made)
+            stored = self.target.as_stored(table.plan.output, made.batch)
+            outputs: Outputs = [_sums("expected", name, stored.select(table.intact), key)]
+            secrets = [
+                (number, values)
+                for number, field in self.survey.fields_of(name, Role.PROTECTED)
+                for values in _hidden(chain, field, chunk.batch)
+            ]
+            if secrets:
+                pieces = stacked((number, texts(values)) for number, values in secrets)
+                outputs += self.buckets.send(digests.of_protected(pieces, key))
+                outputs.append(self._mentions(chunk, made, secrets))
+            nested = [
+                (number, texts(paths.values_at(made.batch, field.path)))
+                for number, field in self.survey.fields_of(name, Role.NESTED)
+            ]
+            return outputs + self._searched(nested, key)
 
-    def _fields_of(self, table: str, is_protected: bool) -> Sequence[tuple[int, Field]]:
-        return self._grouped_fields.get((table, is_protected), ())
+    def _target_rows(self, name: str, batch: pa.RecordBatch, key: bytes) -> Outputs:
+        columns = [
+            (number, (foreign_texts if f.role is Role.FOREIGN else texts)(batch[f.stored_as]))
+            for number, f in self.survey.fields_of(name, Role.WRITTEN, Role.FOREIGN)
+        ]
+        outputs = self._searched(columns, key)
+        if table := self.survey.tables.get(name):
+            outputs.append(_sums("found", name, batch.select(table.intact), key))
+        return outputs
 
-    @cached_property
-    def _grouped_fields(self) -> dict[tuple[str, bool], list[tuple[int, Field]]]:
-        groups = defaultdict(list)
-        for number, field in self.fields.items():
-            groups[field.table, field.is_protected].append((number, field))
-        return groups
+    def _searched(self, fields: Sequence[tuple[int, pa.Table]], key: bytes) -> Outputs:
+        """The digests of fields in the target, and a note of those that hold free text."""
+        if not fields:
+            return []
+        pieces = stacked(fields)
+        prose = pieces["field"].filter(pieces["text"].str.contains(_PROSE)).unique()
+        parcels = self.buckets.send(digests.of_found(pieces, key))
+        return [Counter(("prose", number) for number in prose), *parcels]
 
-    def _digest_shown(self, chunk: Chunk, salt: bytes, nested: bool) -> list[Digests]:
-        schema = self.tables[chunk.table].chain.target
-        with monitor.step(f"verify {chunk.table}"):
-            found: list[Digests] = []
-            for number, field in self._fields_of(chunk.table, is_protected=False):
-                kind = schema.field(field.path.column).type
-                if nested == (pa.types.is_nested(kind) or kind == types.JSON):
-                    found += self._digests(number, paths.values_at(chunk.batch, field.path), salt)
-            return found
-
-    def _digests(self, number: int, values: pa.Array, salt: bytes) -> list[Digests]:
-        parts = leaks.digests(
-            values, self._key(salt), self.fields[number].is_protected, self.buckets
+    def _mentions(
+        self, source: Chunk, made: Chunk, secrets: Sequence[tuple[int, pa.Array]]
+    ) -> Evidence:
+        fields, chain = self.survey.fields, self.survey.tables[source.table].plan.chain
+        secrets = [(number, values) for number, values in secrets if holds_text(values.type)]
+        searched = {
+            number: field.path
+            for number, field in self.survey.fields_of(source.table, Role.WRITTEN, Role.NESTED)
+            if holds_text(paths.field_at(chain.target, field.path).type)
+            and all(step.protection < Protection.WHOLE for step in chain.steps_on(field.origin))
+        }
+        if not (secrets and searched):
+            return Counter()
+        sought = stacked(
+            (n, placed(texts(values, with_keys=False), paths.rows_at(source.batch, fields[n].path)))
+            for n, values in secrets
         )
-        return [(bucket, (number, part)) for bucket, part in parts]
+        shown = stacked((number, _by_source_row(made, path)) for number, path in searched.items())
+        return mentions.count(sought, shown, fields) + Counter(("searched", n) for n in searched)
+
+    def _differences(self, found: Evidence) -> Iterator[Finding]:
+        sums: dict[tuple[str, str], dict[str | int, int]] = defaultdict(dict)
+        for key, number in found.items():
+            if key[0] in ("expected", "found", "unread"):
+                sums[key[:2]][key[2]] = number
+        for name, table in self.survey.tables.items():
+            for finding in rows.differences(
+                table.intact, sums["expected", name], sums["found", name]
+            ):
+                yield finding.at(name)
+            if late := sorted(map(str, sums["unread", name])):
+                message = f"Some rows also have {names.listing(late)}, which could not be searched."
+                yield error("changed-columns", f"{message} Run the job again.", late[0]).at(name)
+
+    def _disclosures(self, found: Evidence, sound: set[str]) -> list[Finding]:
+        """One finding for each pair of fields: the graver, if they have a copy and a mention."""
+        findings = dict(self._leaks.judge(found, sound))
+        for pair, finding in mentions.judge(found, self.survey.fields):
+            if pair not in findings or (finding.severity, findings[pair].severity) == (
+                "error",
+                "warning",
+            ):
+                findings[pair] = finding
+        return [findings[pair] for pair in sorted(findings)]
+
+
+def _sums(side: str, table: str, batch: pa.RecordBatch, key: bytes) -> Evidence:
+    return Counter({(side, table, name): total for name, total in rows.sums(batch, key).items()})
+
+
+def _hidden(chain: Chain, field: Field, batch: pa.RecordBatch) -> list[pa.Array]:
+    """What each of the field's directives keeps secret, without repeats."""
+    values = paths.values_at(batch, field.path)
+    hidden = [step.directive.hidden(values) for step in chain.steps_on(field.path)]
+    return list({id(each): each for each in hidden if each is not None}.values())
+
+
+def _by_source_row(made: Chunk, path: paths.Path) -> pa.Table:
+    row_numbers = cast(pa.Array, made.row_numbers).take(paths.rows_at(made.batch, path))
+    return placed(texts(paths.values_at(made.batch, path)), row_numbers)
+
+
+def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Cells take far more memory as words and digests, so a chunk is examined in slices."""
+    step = max(_FEWEST_ROWS, _CELLS_AT_ONCE // max(batch.num_columns, 1))
+    return (batch.slice(start, step) for start in range(0, batch.num_rows, step))

@@ -127,7 +127,16 @@ def test_verify_notices_what_was_done_to_the_table(job, dataset):
     assert project.codes("verify") == []
     dataset.query("UPDATE {t} SET ssn = '123-45-6789' WHERE id = '1'")
     assert "changed-rows" in project.codes("verify")
-    assert "other columns" in job("drop ssn").failure(1, command="verify")
+    verdict = job("drop ssn").cli("verify")
+    assert (verdict.exit_code, "other columns" in verdict.output) == (1, True)
+    job("mask ssn right * 0")
+    bigquery = pytest.importorskip("google.cloud.bigquery")
+    table = dataset.client.get_table(dataset.id("t"))
+    dataset.client.delete_table(table)
+    columns = [*table.schema, bigquery.SchemaField("backup", "STRING")]
+    dataset.client.create_table(bigquery.Table(table.reference, columns))
+    dataset.query("INSERT INTO {t} (id, backup) VALUES ('1', '123-45-6789')")
+    assert "t.backup holds 1 of the protected values" in project.cli("verify").output
     dataset.client.delete_table(dataset.id("t"))
     assert "is missing" in project.failure(1, command="verify")
 

@@ -1,0 +1,135 @@
+"""The files of a target as `verify` finds them, whoever wrote them."""
+
+import gzip
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from beam_xform import storage
+from beam_xform.connectors.base import Piece, Request, SourceTable, Stray, Written
+from beam_xform.connectors.files.file_list import FileList
+from beam_xform.connectors.files.formats import FORMATS, format_of
+from beam_xform.connectors.files.formats.base import Reader, Writer, align, is_gzip
+from beam_xform.connectors.files.table import FileTable
+from beam_xform.errors import RunError, guard
+from beam_xform.job import spec
+from beam_xform.model.chunk import Chunk
+from beam_xform.model.types import type_name
+
+_BLOCK_BYTES = 1 << 20
+_FRAGMENT = re.compile(r'[^,;|"\x00-\x1f]+')
+
+
+@dataclass(frozen=True)
+class TableFolder:
+    """Where the job writes one table, and how."""
+
+    name: str
+    format: spec.FileFormat
+    writer: Writer
+    stored: pa.Schema
+
+    def check_format(self, entry: Mapping[str, Any]) -> None:
+        """`entry` is the table's entry in the last report."""
+        last = entry.get("log", {}).get("format") or format_of(
+            next(iter(entry.get("files", ())), "")
+        )
+        if last not in (None, self.format):
+            raise RunError(
+                f"The last run wrote {self.name} as {last}, and the job now makes {self.format}. "
+                f"Run the job again, or verify with --target-format {last}."
+            )
+
+    def inspect(self, files: Sequence[str]) -> Iterator[Written | Stray]:
+        """The table with every column that any part has, and the files that cannot be parts."""
+        parts, found = [], dict[str, pa.DataType]()
+        for path in files:
+            columns = self._columns(path)
+            if columns is None or any(found.get(n, kind) != kind for n, kind in columns.items()):
+                yield Stray(content_of(path), among=self.name)
+            else:
+                parts.append(path)
+                found |= columns
+        wanted = {field.name: field.type for field in self.stored}
+        retyped = frozenset(n for n in found.keys() & wanted if found[n] != wanted[n])
+        table = FileTable(self.name, FileList(parts), self._reader, pa.schema(found or wanted))
+        yield Written(table, retyped)
+
+    def _columns(self, path: str) -> dict[str, pa.DataType] | None:
+        """None if the file has another format, or none of the table's columns."""
+        if format_of(path) != self.format:
+            return None
+        with guard(f"read {path}"):
+            schema = self._reader.inspect(path, _ignore)
+        known = align(schema.names, self.stored.names)
+        if schema.names and not known:
+            return None
+        return {
+            known.get(field.name, field.name): self._read_as(field.type, known.get(field.name))
+            for field in schema
+        }
+
+    def _read_as(self, kind: pa.DataType, column: str | None) -> pa.DataType:
+        if self.writer.is_text:  # Such a format stores every column as the same type.
+            return self.stored.field(0).type
+        if column is None:
+            return kind
+        wanted = self.stored.field(column).type
+        if kind == wanted:
+            return wanted
+        stored = self._read_back.field(column).type
+        is_intact = type_name(kind, with_fields=True) == type_name(stored, with_fields=True)
+        return wanted if is_intact else kind
+
+    @cached_property
+    def _read_back(self) -> pa.Schema:
+        """A format stores a type that it lacks as its nearest, so an empty file shows which."""
+        with tempfile.TemporaryDirectory() as folder:
+            with open(path := os.path.join(folder, "empty"), "wb") as file:
+                self.writer.write(file, self.stored, [])
+            return self._reader.inspect(path, _ignore)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        delimiter = getattr(self.writer, "delimiter", None)
+        settings = spec.Source(url=self.writer.settings.url, delimiter=delimiter)
+        # With its columns listed, a reader reports a column that turns up late, and reads on.
+        entry = spec.Table(table=self.name, columns=(spec.Column(name=self.stored.names[0]),))
+        return FORMATS[self.format].reader(settings, Request(self.name, entry, entry), True)
+
+
+def content_of(path: str) -> SourceTable:
+    """Any file as a table. Text has no columns here, as its first line may hold values."""
+    named = format_of(path)
+    if named and not FORMATS[named].writer.is_text:
+        reader = FORMATS[named].reader(spec.Source(url=path), Request.whole(path), True)
+        with suppress(RunError):  # A damaged file may still hold readable text.
+            return FileTable.inspected([path], reader, _ignore)
+    return Fragments(path)
+
+
+@dataclass
+class Fragments(SourceTable):
+    """A file as one column: the text between its delimiters, quotes and line ends."""
+
+    name: str
+    schema = pa.schema({"text": pa.string()})
+
+    def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
+        with guard(f"read {self.name}"), storage.open_file(self.name) as raw:
+            file = gzip.GzipFile(fileobj=raw) if is_gzip(self.name) else raw
+            blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
+            for number, block in enumerate(blocks):
+                fragments = _FRAGMENT.findall(block.decode(errors="replace"))
+                yield Chunk(self.name, (number,), pa.record_batch([fragments], schema=self.schema))
+
+
+def _ignore(finding: object) -> None:
+    """A reader's advice is about sources."""

@@ -1,0 +1,63 @@
+"""Says what a verification looked at, and what it did not."""
+
+from collections.abc import Iterable, Iterator
+
+from beam_xform.engine.verify.leaks import Evidence
+from beam_xform.engine.verify.survey import Role, Survey
+from beam_xform.engine.verify.verdict import Place, Scope, Topic
+
+
+def checked(survey: Survey, found: Evidence) -> Iterator[Scope]:
+    tables = [Place(name) for name in survey.tables]
+    yield from _scope(Topic.COLUMNS, "The target's columns, against the job's", tables)
+    yield from _scope(Topic.ROWS, "Every row, against the rows that the job makes", tables)
+    yield from _scope(
+        Topic.PROTECTED_VALUES,
+        "The whole target, for copies of the values of these protected columns",
+        (field.place for field in survey.fields if field.role is Role.PROTECTED),
+    )
+    yield from _scope(
+        Topic.OWN_ROW_MENTIONS,
+        "These columns, for the words of the same row's protected values",
+        (field.place for n, field in enumerate(survey.fields) if found["searched", n]),
+    )
+
+
+def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iterator[Scope]:
+    tables = survey.tables.items()
+    prose = [field for n, field in enumerate(survey.fields) if found["prose", n]]
+    yield from _scope(
+        Topic.OTHER_ROW_MENTIONS,
+        "Free text, for the names of other rows' people",
+        (field.place for field in prose if field.role is not Role.FOREIGN),
+    )
+    yield from _scope(
+        Topic.EXTRA_TEXT,
+        "Free text that the job did not write, for any name inside it",
+        (field.place for field in prose if field.role is Role.FOREIGN),
+    )
+    yield from _scope(
+        Topic.EXTRA_FILES,
+        "What extra files hold in an archive, or in an encoding other than UTF-8",
+        (Place(stray.content.name) for stray in survey.strays),
+    )
+    yield from _scope(
+        Topic.UNSELECTED_COLUMNS,
+        "Copies of the columns that the job does not select, as it does not read them",
+        (Place(name, column) for name, table in tables for column in table.unselected),
+    )
+    yield from _scope(
+        Topic.ALLOWED_COLUMNS,
+        'Leaks into the columns in "allowUnmasked"',
+        (f.place for _, table in tables for f in table.target_fields() if table.is_allowed(f)),
+    )
+    if keeps_deleted_rows:
+        yield Scope(Topic.DELETED_ROWS, "Rows that the target keeps and flags as deleted")
+    if survey.fields:
+        yield Scope(Topic.RESPELT_VALUES, "Protected values that were respelt or encoded")
+    yield Scope(Topic.UNPROTECTED_DATA, "Personal data that no directive protects")
+
+
+def _scope(topic: Topic, message: str, places: Iterable[Place]) -> Iterator[Scope]:
+    if places := list(places):
+        yield Scope(topic, message, places)

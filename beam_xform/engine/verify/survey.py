@@ -1,0 +1,180 @@
+"""What the target holds, set beside what the job makes, before any row is read."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+
+from beam_xform.connectors.base import SourceTable, Stray, Target, Written
+from beam_xform.engine.verify.verdict import Place
+from beam_xform.errors import Finding, error, warning
+from beam_xform.model import arrays, names, paths, types
+from beam_xform.model.paths import Path
+from beam_xform.plan import TablePlan
+
+_SEARCHED = "It was only searched for protected values."
+
+
+class Role(Enum):
+    PROTECTED = auto()
+    """A source field that a directive keeps secret."""
+    WRITTEN = auto()
+    """A column that the job makes. It is searched as the target has it."""
+    NESTED = auto()
+    """A field in a nested or JSON column. A target may have turned that column into text, so the
+    field is searched in the rows that the job makes, which the target must equal."""
+    FOREIGN = auto()
+    """A column that the job does not make, or not with that type."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A source field whose values are looked for, or a target field in which they are."""
+
+    role: Role
+    table: str
+    path: Path
+    origin: Path | None = None
+    """The source field that its values come from."""
+    stored_as: str = ""
+    """The name of its column in the target."""
+
+    def __str__(self) -> str:
+        return str(self.place)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.table, str(self.path))
+
+
+@dataclass(frozen=True)
+class TableSurvey:
+    plan: TablePlan
+    stored: Sequence[str]
+    """The columns that a run leaves in the target: the job's, and then any of the target's own."""
+    written: Written
+
+    @cached_property
+    def intact(self) -> list[str]:
+        """The columns that are still as a run leaves them, so that their rows can be compared."""
+        present = set(self.written.table.schema.names) - self.written.retyped
+        return [name for name in self.stored if name in present]
+
+    @cached_property
+    def extra(self) -> list[str]:
+        stored = set(self.stored)
+        return [name for name in self.written.table.schema.names if name not in stored]
+
+    @property
+    def unselected(self) -> list[str]:
+        selected = set(self.plan.chain.source.names)
+        return [name for name in self.plan.source.schema.names if name not in selected]
+
+    def protected_fields(self) -> Iterator[Field]:
+        chain = self.plan.chain
+        for path in _leaves(chain.source):
+            if any(step.protection for step in chain.steps_on(path)):
+                yield Field(Role.PROTECTED, self.plan.name, path, path)
+
+    def target_fields(self) -> Iterator[Field]:
+        name, chain, intact = self.plan.name, self.plan.chain, set(self.intact)
+        stored_as = dict(zip(chain.target.names, self.stored, strict=False))
+        for path in _leaves(chain.target):
+            kind, column = chain.target.field(path.column).type, stored_as[path.column]
+            if column in intact:
+                is_nested = pa.types.is_nested(kind) or kind == types.JSON
+                role = Role.NESTED if is_nested else Role.WRITTEN
+                yield Field(role, name, path, chain.origins[path], column)
+        for column in self.written.table.schema.names:
+            if column not in intact:
+                path = Path((column,))
+                yield Field(Role.FOREIGN, name, path, chain.origins.get(path), column)
+
+    def is_allowed(self, field: Field) -> bool:
+        origin = field.origin
+        return bool(origin and any(path.holds(origin) for path in self.plan.allowed_in_clear))
+
+    def findings(self) -> Iterator[Finding]:
+        present = set(self.written.table.schema.names)
+        source = set(map(names.fold, self.plan.source.schema.names))
+        kept_out = [name for name in self.extra if names.fold(name) in source]
+        for columns, change in [
+            ([name for name in self.stored if name not in present], "lacks {}"),
+            (sorted(self.written.retyped), "has another type for {}"),
+            (kept_out, "has {}, which the job renames or leaves out"),
+        ]:
+            if columns:
+                how = change.format(names.listing(columns))
+                message = f"The target has other columns than the job makes: it {how}."
+                yield error("changed-columns", f"{message} Run the job again.", columns[0])
+        for name in self.extra:
+            if name not in kept_out:
+                message = f"The target has a column {names.quote(name)} that the job does not make."
+                yield warning("extra-column", f"{message} {_SEARCHED}", name)
+
+
+@dataclass(frozen=True)
+class Survey:
+    tables: Mapping[str, TableSurvey]
+    strays: Sequence[Stray]
+
+    @classmethod
+    def of(cls, plans: Sequence[TablePlan], target: Target) -> Self:
+        contents = list(target.written([plan.output for plan in plans]))
+        written = {each.table.name: each for each in contents if isinstance(each, Written)}
+        tables = {}
+        for plan in plans:
+            stored = target.as_stored(plan.output, arrays.empty_batch(plan.output.schema))
+            tables[plan.name] = TableSurvey(plan, stored.schema.names, written[plan.name])
+        return cls(tables, [each for each in contents if isinstance(each, Stray)])
+
+    @property
+    def found(self) -> dict[str, SourceTable]:
+        """Everything in the target that is read, by name."""
+        tables = [table.written.table for table in self.tables.values()]
+        return {each.name: each for each in [*tables, *(stray.content for stray in self.strays)]}
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """A field's place in this list is its number. With nothing protected, it is empty."""
+        fields = [field for table in self.tables.values() for field in table.protected_fields()]
+        if not fields:
+            return []
+        for table in self.tables.values():
+            fields += [field for field in table.target_fields() if not table.is_allowed(field)]
+        for content in (stray.content for stray in self.strays):
+            columns = content.schema.names
+            fields += [Field(Role.FOREIGN, content.name, Path((n,)), None, n) for n in columns]
+        return fields
+
+    def fields_of(self, table: str, *roles: Role) -> list[tuple[int, Field]]:
+        return [(n, field) for n, field in self._by_table.get(table, ()) if field.role in roles]
+
+    def findings(self) -> Iterator[Finding]:
+        for name, table in self.tables.items():
+            yield from (finding.at(name) for finding in table.findings())
+        for stray in self.strays:
+            path = stray.content.name
+            if stray.among:
+                message = f"{path} lies among the table's parts, but has another format or columns."
+                yield error("extra-file", f"{message} Move it away.").at(stray.among)
+            else:
+                yield warning(
+                    "extra-file", f"{path} is in the target, and no run wrote it. {_SEARCHED}"
+                )
+
+    @cached_property
+    def _by_table(self) -> dict[str, list[tuple[int, Field]]]:
+        groups = defaultdict(list)
+        for number, field in enumerate(self.fields):
+            groups[field.table].append((number, field))
+        return groups
+
+
+def _leaves(schema: pa.Schema) -> list[Path]:
+    kinds = [(path, field.type) for path, field in paths.walk(schema)]
+    return [path for path, kind in kinds if not (pa.types.is_struct(kind) or types.is_list(kind))]
