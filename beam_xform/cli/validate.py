@@ -10,6 +10,7 @@ from beam_xform.job import Job
 from beam_xform.plan import Plan, TablePlan
 from beam_xform.plan.mapping import ColumnMapping, as_document, column_mappings
 from beam_xform.plan.sensitive import with_sensitive_columns
+from beam_xform.transforms.in_documents import InDocuments
 
 
 def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
@@ -58,7 +59,7 @@ def _show_mapping(table: TablePlan) -> None:
 
 
 def _keywords(column: ColumnMapping) -> list[str]:
-    keywords = [directive.keyword for directive in column.directives]
+    keywords = [d.label if isinstance(d, InDocuments) else d.keyword for d in column.directives]
     if column.source is None:
         keywords[0] += f" from {column.origin}"
     return keywords

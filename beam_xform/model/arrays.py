@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from beam_xform.model import types
 
@@ -52,6 +53,22 @@ def content(text: pa.StringArray) -> pa.Buffer:
         return pa.py_buffer(b"")
     start, end = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
     return data.slice(start, end - start)
+
+
+def strings(
+    data: pa.Buffer, offsets: NDArray[np.intp], valid: pa.Buffer | None = None
+) -> pa.StringArray:
+    """The opposite of `content`."""
+    narrow = pa.py_buffer(offsets.astype(np.int32))
+    return pa.StringArray.from_buffers(len(offsets) - 1, narrow, data, valid)
+
+
+def excerpts(data: pa.Buffer, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> pa.StringArray:
+    """The text between each start and its end. They must be in order, and not overlap."""
+    if not len(starts):
+        return pa.array([], pa.string())
+    with_gaps = strings(data, np.column_stack([starts, ends]).ravel())
+    return with_gaps.take(np.arange(0, len(with_gaps), 2))
 
 
 def occurring(text: pa.StringArray, characters: str) -> list[str]:

@@ -14,13 +14,16 @@ from beam_xform.model import arrays, names, types
 ITEMS = None
 """The step from a list to its items."""
 
+Steps = tuple[str | None, ...]
 Change = Callable[[pa.Field, pa.Array], tuple[pa.Field, pa.Array] | None]
 """What becomes of a field and its values; None removes it."""
+
+_STEP = re.compile(r"\[\]|\.((?:(?!\[\])[^.])+)")
 
 
 @dataclass(frozen=True)
 class Path:
-    steps: tuple[str | None, ...] = ()
+    steps: Steps = ()
 
     def __truediv__(self, step: str | None) -> "Path":
         return Path((*self.steps, step))
@@ -51,12 +54,45 @@ def find(word: str, schema: pa.Schema) -> Path:
     return found
 
 
+def may_hold_documents(kind: pa.DataType) -> bool:
+    return types.plain(kind) in (types.JSON, pa.string())
+
+
+def into_documents(word: str, schema: pa.Schema) -> tuple[str, Steps] | None:
+    """If the word leads into JSON documents: the part that names their field, and the steps on."""
+    record = pa.struct(schema)
+    if _find(word, record, Path()):
+        return None
+    for start in reversed([step.start() for step in _STEP.finditer(word)]):
+        head, rest = word[:start], word[start:]
+        if path := _find(head, record, Path()):
+            steps = tuple(step[1] for step in _STEP.finditer(rest))
+            is_sound = not _STEP.sub("", rest) and all(s is ITEMS or s.strip() for s in steps)
+            # Beside the columns `user` and `user.email`, the word `user.emial` is a slip.
+            dotted = [f"{head}.{n}" for n in _dotted_beside(schema, path)]
+            if is_sound and not names.closest(word, dotted):
+                return (head, steps) if may_hold_documents(field_at(schema, path).type) else None
+    return None
+
+
+def _dotted_beside(schema: pa.Schema, path: Path) -> list[str]:
+    own = f"{names.fold(str(path.steps[-1]))}."
+    beside = [] if path.steps[-1] is ITEMS else map(names.fold, siblings(schema, path))
+    return [name.removeprefix(own) for name in beside if name.startswith(own)]
+
+
 def _dead_end(word: str, schema: pa.Schema) -> str:
+    if split := into_documents(word, schema):
+        return (
+            f"If {names.quote(split[0])} holds JSON, only drop and the directives that replace "
+            "values can enter it, and only with the path that they change."
+        )
     for path, field in walk(schema):
-        if names.leads_into(word, str(path)) and not _members(field.type):
+        is_leaf = not (_members(field.type) or may_hold_documents(field.type))
+        if is_leaf and names.leads_into(word, str(path)):
             return (
                 f"{names.quote(str(path))} is read as {types.type_name(field.type)}, which a path "
-                "cannot enter: that takes a record in every row. Drop or nullify it whole."
+                "cannot enter: that takes a record or JSON. Drop or nullify it whole."
             )
     return ""
 

@@ -21,6 +21,7 @@ from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Directive, Effect, Inputs, Protection, check_is_single
+from beam_xform.transforms.in_documents import InDocuments, entering
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import words_of
 from beam_xform.transforms.pseudonyms import Pseudonymiser
@@ -258,7 +259,7 @@ class _Trial:
             self._failed += words_of(entry.text)[1:]
             return
         try:
-            step = self._applied(directive)
+            step = self._applied(entering(directive, self.schema))
         except JobError as failure:
             is_consequence = failure.findings[0].code == "unknown-column" and any(
                 names.leads_into(word, name) for word in directive.inputs for name in self._doubtful
@@ -270,7 +271,7 @@ class _Trial:
             return
         self.steps.append(step)
         given = entry.column_name
-        if given and (problem := self._disagreement(given, directive, step.origin)):
+        if given and (problem := self._disagreement(given, step.directive, step.origin)):
             yield error("wrong-column-name", problem).at(None, given, directive.index)
 
     def may_have_failed(self, word: str) -> bool:
@@ -370,6 +371,8 @@ class _Trial:
         fair = [str(origin), origin.column] if origin else [directive.column]
         if directive.signature.effect is Effect.APPENDS:
             fair.append(str(directive.creates))
+        if origin and isinstance(directive, InDocuments):
+            fair.append(str(Path((*origin.steps, *directive.steps))))
         others = [name for name in self.source.names if name not in fair]
         if names.matches(given, fair) and given not in others:
             return None

@@ -102,7 +102,7 @@ class Inputs:
 class Directive(beam.DoFn):
     """A subclass declares its parameters as class attributes, in the order of its syntax."""
 
-    keyword: ClassVar[str]
+    keyword: str
     variant: ClassVar[str | None] = None
     """Tells it from other directives with the same keyword."""
     other_spellings: ClassVar[tuple[str, ...]] = ()
@@ -113,7 +113,7 @@ class Directive(beam.DoFn):
     """What it counts for the report, each with the warning that a count above zero earns."""
     column: Column
     """The parameter for the column or path that it acts on."""
-    parameters: ClassVar[tuple[Parameter[Any], ...]] = ()
+    parameters: tuple[Parameter[Any], ...] = ()
     declared_length: int | None = None
     """The most characters that the source allows in its column. The plan sets it before `check`."""
 

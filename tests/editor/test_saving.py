@@ -213,3 +213,12 @@ def test_a_job_that_needs_the_key_is_saved_without_it(project, editor, monkeypat
         ("missing-key", "warning")
     ]
     assert client.edit("select-columns", "u", columns=["b"]).save() == "invalid-job"
+
+
+def test_a_path_into_json_shows_on_its_column(project, editor):
+    project.write("data/t.csv", 'doc\n"{""pin"": ""1234""}"\n')
+    project.job("mask doc.pin left * 1")
+    client = editor()
+    (column,) = client.table()["columns"]
+    assert column["steps"] == [{"index": 0, "keyword": "mask"}]
+    assert column["values"] == [{"before": '{"pin": "1234"}', "after": '{"pin": "1***"}'}]

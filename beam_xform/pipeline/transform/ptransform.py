@@ -11,6 +11,7 @@ from beam_xform.pipeline.transform import element_types
 from beam_xform.pipeline.transform.lookups import Limits, side_input, within_limits
 from beam_xform.pipeline.transform.packing import Pack, Unpack
 from beam_xform.pipeline.transform.settings import Settings
+from beam_xform.transforms.in_documents import MayEnter
 
 
 class Transform(beam.PTransform):
@@ -49,7 +50,8 @@ class Transform(beam.PTransform):
             words = [str(directive.lookup) for directive in used.directives]
             side_inputs |= dict.fromkeys(words, side_input(rows, used, planner))
         chunks = rows | "Pack" >> beam.ParDo(Pack(self.label, planner)).with_output_types(Chunk)
-        chunks = apply_directives(chunks, planner.directives, side_inputs)
+        directives = list(map(MayEnter.if_needed, planner.directives))
+        chunks = apply_directives(chunks, directives, side_inputs)
         chunks = within_limits(chunks, Limits.of(lookups))
         unpack = beam.ParDo(Unpack(retyped=new_type is not None))
         return chunks | "Unpack" >> unpack.with_output_types(output_type)

@@ -13,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_xform.model import paths, types
-from beam_xform.model.paths import ITEMS, Path
+from beam_xform.model import documents, names, paths, types
+from beam_xform.model.paths import ITEMS, Path, Steps
 from beam_xform.model.text import as_json, as_text
 from beam_xform.plan.sensitive import kinds
 from beam_xform.plan.sensitive.kinds import CATEGORIES, Category, ValuePattern
@@ -52,7 +52,9 @@ def leaves(rows: pa.RecordBatch) -> list[Leaf]:
     found = []
     for path, field in paths.walk(rows.schema):
         kind = types.plain(field.type)
-        if not (pa.types.is_struct(kind) or types.is_list(kind)):
+        if kind == types.JSON:
+            found.append(documents_at(rows, path))
+        elif not (pa.types.is_struct(kind) or types.is_list(kind)):
             values = paths.values_at(rows, path)
             if _is_opaque(kind):
                 text = as_json(values)
@@ -89,15 +91,28 @@ def is_named_like_its_values(suspect: Suspect) -> bool:
     )
 
 
+def suspects_inside(table: str, leaf: Leaf, hidden: Sequence[Steps] = ()) -> Iterator[Suspect]:
+    """What its JSON documents or maps hold, apart from what lies at the `hidden` steps."""
+
+    def folded(steps: Steps) -> str:
+        return str(Path(tuple(step and names.fold(step) for step in ("document", *steps))))
+
+    for inner in suspects(table, _inside(leaf)):
+        steps = inner.leaf.path.steps[len(leaf.path.steps) :]
+        if not any(names.leads_into(folded(steps), folded(each)) for each in hidden):
+            # Its keys may be data too, so the reason does not name them.
+            yield Suspect(leaf, inner.kind, "going by a field in it" if steps else inner.reason)
+
+
+def documents_at(rows: pa.RecordBatch, path: Path) -> Leaf:
+    """A field of JSON, or of text that is meant to be JSON."""
+    text = documents.readable(paths.values_at(rows, path)).storage
+    return Leaf(path, types.JSON, text.unique().to_pylist())
+
+
 def _judged(table: str, leaf: Leaf) -> Suspect | None:
     if _is_opaque(leaf.type):
-        # Its keys may be data too, so the reason does not name them.
-        for inner in suspects(table, _inside(leaf)):
-            is_inside = inner.leaf.path != leaf.path
-            return Suspect(
-                leaf, inner.kind, "going by a field in it" if is_inside else inner.reason
-            )
-        return None
+        return next(suspects_inside(table, leaf), None)
     is_number = any(test(leaf.type) for test in _NUMBERS)
     is_date = pa.types.is_date(leaf.type) or pa.types.is_timestamp(leaf.type)
     if is_number:

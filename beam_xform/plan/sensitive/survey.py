@@ -1,6 +1,7 @@
 """Samples tables, and tells which of their personal columns a plan lets out in clear."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,18 +9,20 @@ from functools import cached_property
 import pyarrow as pa
 
 from beam_xform import transforms
-from beam_xform.errors import Finding, JobError, RunError, guard, warning
+from beam_xform.errors import Finding, JobError, RunError, error, guard, warning
 from beam_xform.model import arrays, paths, types
+from beam_xform.model.documents import Matches
 from beam_xform.model.names import quote
-from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Step
+from beam_xform.model.paths import Path, Steps
+from beam_xform.plan.chain import Chain
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.preview import first_rows
 from beam_xform.plan.sensitive import kinds, recognition
 from beam_xform.plan.sensitive.joins import Judged, with_joins
 from beam_xform.plan.sensitive.recognition import Suspect
 from beam_xform.plan.table import TablePlan
-from beam_xform.transforms.directive import Effect
+from beam_xform.transforms.directive import Directive, Effect
+from beam_xform.transforms.in_documents import InDocuments
 from beam_xform.transforms.map import Map
 from beam_xform.transforms.parameters import as_word
 
@@ -79,15 +82,31 @@ class Survey:
         self.sample(table)
         chain = table.chain
         destinations = {origin: path for path, origin in chain.origins.items()}
-        for suspect in self._suspects[table.name]:
+        for suspect in self._suspects_left(table):
             origin = suspect.leaf.path
             is_allowed = table.allows_in_clear(origin)
-            if origin not in destinations or is_allowed or any(map(_hides, chain.steps_on(origin))):
+            is_hidden = any(_hides(step.directive) for step in chain.steps_on(origin))
+            if origin not in destinations or is_allowed or is_hidden:
                 continue
             fitting = list(remedies(suspect, chain.target, destinations[origin]))
             is_unparsed = planned.source.schema.field(origin.column).type == types.JSON
             allowance = f"{table.name}.{origin.column if is_unparsed else origin}"
             yield Exposure(origin, suspect.kind.plural, suspect.reason, fitting, allowance)
+
+    def not_json(self, table: TablePlan) -> Iterator[Finding]:
+        """A path into a column of plain text, as `name.first`, is a slip of the pen."""
+        rows = self.sample(table).rows
+        for origin, directive in _in_documents(table.chain):
+            found = Matches.of(paths.values_at(rows, origin), directive.steps[:1]).rows
+            is_text = paths.field_at(rows.schema, origin).type != types.JSON
+            is_plain = (found.broken | found.misshapen).any() and not found.sound.any()
+            if is_text and is_plain and not directive.condition:
+                yield error(
+                    "unknown-column",
+                    f"There is no column {quote(directive.inner.column)}, and none of the first "
+                    f"values of {quote(str(origin))} is JSON that the path could enter. Check "
+                    "its spelling.",
+                ).at(table.name, directive.inner.column, directive.index)
 
     def header_of_data(self, table: TablePlan) -> Finding | None:
         """No directive hides a column's name. The finding does not quote it."""
@@ -112,7 +131,22 @@ class Survey:
         if plan.job.source.header is None:
             yield from filter(None, map(self.header_of_data, opened))
         for table, original in zip(opened, planned, strict=True):
+            yield from self.not_json(table)
             yield from (each.finding(table.name) for each in self.exposures(table, original))
+
+    def _suspects_left(self, table: TablePlan) -> Iterator[Suspect]:
+        """Documents that directives enter are judged by what those leave in them."""
+        hidden: dict[Path, list[Steps]] = defaultdict(list)
+        for origin, directive in _in_documents(table.chain):
+            hidden[origin] += [directive.steps] * _hides(directive.inner)
+        for allowed in table.allowed_in_clear:
+            if allowed.parent in hidden:
+                hidden[allowed.parent].append(allowed.steps[-1:])
+        yield from (each for each in self._suspects[table.name] if each.leaf.path not in hidden)
+        for origin, steps in hidden.items():
+            leaf = recognition.documents_at(self.sample(table).rows, origin)
+            inside = recognition.suspects_inside(table.name, leaf, steps)
+            yield from {suspect.kind: suspect for suspect in inside}.values()
 
     @cached_property
     def _suspects(self) -> dict[str, list[Suspect]]:
@@ -131,11 +165,18 @@ class Survey:
         return Sample(rows, unread, Judged(leaves, suspects, table.source.keys))
 
 
-def _hides(step: Step) -> bool:
-    directive = step.directive
+def _hides(directive: Directive) -> bool:
     if isinstance(directive, Map):
         return directive.default is not None
-    return step.effect is Effect.REPLACES and bool(step.protection)
+    signature = directive.signature
+    is_hiding = signature.effect in (Effect.REPLACES, Effect.DROPS) and bool(signature.protection)
+    return is_hiding and not isinstance(directive, InDocuments)
+
+
+def _in_documents(chain: Chain) -> Iterator[tuple[Path, InDocuments]]:
+    for step in chain.steps:
+        if step.origin and isinstance(step.directive, InDocuments):
+            yield step.origin, step.directive
 
 
 def with_sensitive_columns(plan: Plan) -> Plan:

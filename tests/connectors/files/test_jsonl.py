@@ -106,7 +106,9 @@ def test_nested_fields_can_be_typed(project):
 
 def test_a_path_into_what_is_not_always_a_record(project):
     project.write("data/t.jsonl", '{"a":{"pin":"12"}}\n{"a":""}\n')
-    assert '"a" is read as json, which a path cannot enter' in project.job("drop a.pin").failure(2)
+    assert 'another shape than "a.pin" needs' in project.job("drop a.pin").failure(1)
+    project.job("drop a.pin", maxRejects=1).run()
+    assert project.rows() == [{"a": {}}]
 
 
 LATE = {
