@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.internal.cloudpickle import cloudpickle
 
 from beam_xform import monitor
 from beam_xform.errors import Finding, invalid, warning
@@ -57,9 +58,17 @@ class Takes:
     in_words: str
     test: Callable[[pa.DataType], bool]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A directive that narrows its signature takes this along, and pickle refuses a lambda.
+        return _load_takes, (self.in_words, cloudpickle.dumps(self.test))
+
     def accepts(self, kind: pa.DataType) -> bool:
         """A column of the null type has no value that could be of a wrong one."""
         return bool(kind == pa.null() or self.test(types.plain(kind)))
+
+
+def _load_takes(in_words: str, test: bytes) -> Takes:
+    return Takes(in_words, cloudpickle.loads(test))
 
 
 @dataclass(frozen=True)
