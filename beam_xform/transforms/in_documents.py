@@ -136,10 +136,12 @@ class InDocuments(_Around, ValueDirective):
             return np.bincount(matches.row_numbers[chosen], minlength=len(values)) > 0
 
         path = names.quote(self.inner.column)
+        not_json = (
+            f"a value that is not JSON, or is nested more than {MAX_DEPTH} deep. There is no "
+            f"column {path}, so that is a path into JSON"
+        )
         bad = {
-            f"a value that is not JSON of at most {MAX_DEPTH} levels, as {path} needs": (
-                matches.rows.broken
-            ),
+            not_json: matches.rows.broken,
             f"a document of another shape than {path} needs": matches.rows.misshapen,
             **{reason: rows_of(np.asarray(flags)) for reason, flags in new.bad.items()},
         }

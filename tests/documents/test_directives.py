@@ -7,7 +7,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from beam_xform.errors import RunError
+from beam_xform import JobError
 from tests.library.pipes import transformed
 from tests.support import pseudonym
 
@@ -137,7 +137,7 @@ def test_transform_takes_text_records_and_batches():
     new_batch, *new = transformed([batch, *rows], "mask doc.pin left * 1", "drop doc.x")
     assert new == [{"doc": after}, {"doc": {"pin": "1***"}}, {"doc": None}]
     assert new_batch.equals(pa.record_batch({"doc": pa.array([after], pa.json_())}))
-    with pytest.raises(RunError, match="not JSON"):
+    with pytest.raises(JobError, match="not JSON"):
         transformed([{"name": "Ada"}], "nullify name.first")
 
 

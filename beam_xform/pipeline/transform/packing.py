@@ -15,7 +15,7 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_xform import monitor
-from beam_xform.errors import RunError, invalid
+from beam_xform.errors import invalid
 from beam_xform.model import names
 from beam_xform.model.chunk import Chunk
 from beam_xform.pipeline import pickling  # noqa: F401 (it registers itself)
@@ -144,8 +144,9 @@ class Unpack(beam.DoFn):
         pane: Any = beam.DoFn.PaneInfoParam,
     ) -> Iterator[Any]:
         for reject in chunk.tally.rejects:
-            raise RunError(
-                f"{chunk.table}, column {names.quote(str(reject.column))}: {reject.reason}."
+            raise invalid(
+                "bad-row",
+                f"{chunk.table}, column {names.quote(str(reject.column))}: {reject.reason}.",
             )
         _count("written", chunk.batch.num_rows)
         _count("filtered", chunk.tally.rows["filtered"])
