@@ -330,7 +330,7 @@ class Stray:
     """A file in the target that belongs to none of the job's tables."""
 
     content: SourceTable
-    """It is named after the file's path."""
+    """Its name is the file's path, with the values of partition folders hidden."""
     among: str | None = None
     """The table whose readers would take it for one of that table's parts."""
 

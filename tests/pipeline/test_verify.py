@@ -201,6 +201,25 @@ def test_extra_files_are_named_and_searched(project, name, content, expected):
     assert "@example" not in str(findings)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.txt", "Ulm"), ("a.parquet", CONTACTS.select([2]))]
+)
+def test_a_value_in_an_extra_files_path_is_not_shown(project, name, content):
+    finished(project, "csv")
+    project.write(f"out/old/email={EMAILS[0]}/{name}", content)
+    output = project.cli("verify").output
+    assert "warning[extra-file]" in output
+    assert "person0" not in output
+
+
+def test_a_change_logs_own_columns_are_compared(project, postgres):  # noqa: F811
+    postgres.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+    project.job(source=postgres.settings, target={"format": "csv"}, mode="changes").run()
+    assert project.codes("verify") == []
+    project.parts()[0].write_text(project.text().replace("INSERT", "person1@example.com"))
+    assert project.codes("verify") == ["changed-rows"]
+
+
 def test_a_change_of_format_is_named(project):
     finished(project, "csv")
     project.job("anonymize email", target={"format": "parquet"})

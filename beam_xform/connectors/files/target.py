@@ -27,6 +27,7 @@ from beam_xform.connectors.base import (
 from beam_xform.connectors.changes.own_columns import clashes
 from beam_xform.connectors.changes.stops import overtaken
 from beam_xform.connectors.files import change_log, layout
+from beam_xform.connectors.files.file_list import FileList
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.formats.base import Writer, is_gzip
 from beam_xform.connectors.files.staging import Pending, Staging
@@ -124,11 +125,12 @@ class FileTarget(Target):
             file_format, files = self._format(table.default_format), self._data_files(table)
             folder = TableFolder(table.name, file_format, self._writer(table), schema)
             folder.check_format(report["tables"].get(table.name, {}))
-            yield from folder.inspect(files)
+            yield from folder.inspect(FileList(files, place.folder))
             known.update(files)
-        for path in () if place.file else storage.files_under(place.folder):
+        everything = FileList([] if place.file else storage.files_under(place.folder), place.folder)
+        for path in everything.paths:
             if path not in known and not path.startswith(storage.join(place.staging, "")):
-                yield Stray(content_of(path))
+                yield Stray(content_of(path, everything))
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
         if table.takes_changes:

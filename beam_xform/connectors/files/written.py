@@ -4,7 +4,7 @@ import gzip
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ from beam_xform.connectors.files.file_list import FileList
 from beam_xform.connectors.files.formats import FORMATS, format_of
 from beam_xform.connectors.files.formats.base import Reader, Writer, align, is_gzip
 from beam_xform.connectors.files.table import FileTable
-from beam_xform.errors import RunError, guard
+from beam_xform.errors import RunError
 from beam_xform.job import spec
 from beam_xform.model.chunk import Chunk
 from beam_xform.model.types import type_name
@@ -47,13 +47,14 @@ class TableFolder:
                 f"Run the job again, or verify with --target-format {last}."
             )
 
-    def inspect(self, files: Sequence[str]) -> Iterator[Written | Stray]:
+    def inspect(self, files: FileList) -> Iterator[Written | Stray]:
         """The table with every column that any part has, and the files that cannot be parts."""
         parts, found = [], dict[str, pa.DataType]()
-        for path in files:
-            columns = self._columns(path)
+        for path in files.paths:
+            with files.reading(path):
+                columns = self._columns(path)
             if columns is None or any(found.get(n, kind) != kind for n, kind in columns.items()):
-                yield Stray(content_of(path), among=self.name)
+                yield Stray(content_of(path, files), among=self.name)
             else:
                 parts.append(path)
                 found |= columns
@@ -66,8 +67,7 @@ class TableFolder:
         """None if the file has another format, or none of the table's columns."""
         if format_of(path) != self.format:
             return None
-        with guard(f"read {path}"):
-            schema = self._reader.inspect(path, _ignore)
+        schema = self._reader.inspect(path, _ignore)
         known = align(schema.names, self.stored.names)
         if schema.names and not known:
             return None
@@ -105,14 +105,14 @@ class TableFolder:
         return FORMATS[self.format].reader(settings, Request(self.name, entry, entry), True)
 
 
-def content_of(path: str) -> SourceTable:
-    """Any file as a table. Text has no columns here, as its first line may hold values."""
-    named = format_of(path)
+def content_of(path: str, files: FileList) -> SourceTable:
+    """One of those files as a table. Text gets no columns, as its first line may hold values."""
+    name, named = files.shown(path), format_of(path)
     if named and not FORMATS[named].writer.is_text:
-        reader = FORMATS[named].reader(spec.Source(url=path), Request.whole(path), True)
+        reader = FORMATS[named].reader(spec.Source(url=name), Request.whole(name), True)
         with suppress(RunError):  # A damaged file may still hold readable text.
-            return FileTable.inspected([path], reader, _ignore)
-    return Fragments(path)
+            return FileTable.inspected([path], reader, _ignore, files.root)
+    return Fragments(name, FileList([path], files.root))
 
 
 @dataclass
@@ -120,11 +120,13 @@ class Fragments(SourceTable):
     """A file as one column: the text between its delimiters, quotes and line ends."""
 
     name: str
+    file: FileList
     schema = pa.schema({"text": pa.string()})
 
     def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
-        with guard(f"read {self.name}"), storage.open_file(self.name) as raw:
-            file = gzip.GzipFile(fileobj=raw) if is_gzip(self.name) else raw
+        (path,) = self.file.paths
+        with self.file.reading(path), storage.open_file(path) as raw:
+            file = gzip.GzipFile(fileobj=raw) if is_gzip(path) else raw
             blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
             for number, block in enumerate(blocks):
                 fragments = _FRAGMENT.findall(block.decode(errors="replace"))
