@@ -151,6 +151,7 @@ class CapturedTable:
     """The source columns that identify a row. Empty only if the target does not merge."""
     needs_whole_rows: bool = False
     """Whether the job may need a cell that an update leaves out of the log."""
+    is_filtered: bool = False
 
     @property
     def name(self) -> str:
@@ -177,10 +178,7 @@ class Start:
 
 
 class ChangeLog(ABC):
-    """Only `read` runs in the graph."""
-
-    is_exactly_once: ClassVar[bool] = False
-    """Whether it has every change since the snapshot, once, and none that the snapshot shows."""
+    """Only `read` and `after_snapshot` run in the graph."""
 
     @abstractmethod
     def assess(self, position: Position | None) -> Iterator[Finding]:
@@ -208,6 +206,10 @@ class ChangeLog(ABC):
         It may be called again with the same positions, or be closed early. Raises RunError if the
         log no longer reaches back to `after`, or if a captured column is gone or has another type.
         """
+
+    def after_snapshot(self, position: Position) -> Position:
+        """The position to store, once every row of the snapshot is read. Runs in the graph."""
+        return position
 
     def confirm(self, position: Position) -> None:  # noqa: B027 (most logs need not know)
         """The target has committed that position, so the source may forget what precedes it."""
@@ -269,8 +271,8 @@ class OutputTable:
     takes_changes: bool = False
     """Whether changes follow its snapshot. Some targets then add columns of their own."""
     checks_new_keys: bool = False
-    """Whether an insert, or a change of key, that finds its key in the target must stop the run.
-    That means two of the source's rows share the key, and one of them would be lost."""
+    """Whether an insert, or a change of key, that finds more under its key than its `Claim`
+    allows must stop the run. Two of the source's rows share the key then, and one would be lost."""
 
     def allows_null(self, field: pa.Field) -> bool:
         return bool(field.nullable and field.name not in self.keys.primary)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_xform.connectors.base import ChangeLog, OutputTable
-from beam_xform.connectors.changes.net import key_numbers
+from beam_xform.connectors.changes.net import check_keys_stay_distinct, key_numbers
 from beam_xform.connectors.changes.stops import START_AFRESH, missing_value
 from beam_xform.engine.reading import stepwise
 from beam_xform.errors import RunError
@@ -25,6 +25,8 @@ from beam_xform.plan.state import State
 @dataclass(frozen=True)
 class ChangeRules:
     output: OutputTable
+    key: tuple[str, ...]
+    """By the source's names."""
     depends_on: Dependencies
     filters: Mapping[int, FilterColumns]
     tested: Collection[str]
@@ -44,9 +46,8 @@ class ChangeRules:
             if step.removes_rows
         }
         tested = {column for step in table.chain.filters for column in step.depends_on}
-        return cls(
-            table.output, table.chain.depends_on, filters, tested, ignored_operations(job, table)
-        )
+        ignored = ignored_operations(job, table)
+        return cls(table.output, table.key, table.chain.depends_on, filters, tested, ignored)
 
     def numbered(self, changes: Changes, last: int) -> Changes:
         """The changes as the directives take them, numbered on from `last`."""
@@ -56,6 +57,9 @@ class ChangeRules:
         counts = Counter({**rows, "read": changes.count + rows["rejected"] + rows["filtered"]})
         tally = replace(changes.tally, rows=counts)
         changes = replace(changes, tally=tally, sequence=sequence, filters=self.filters)
+        if self.output.checks_new_keys:
+            source_keys = key_numbers(changes.batch.select(self.key))
+            changes = replace(changes, source_keys=pa.array(source_keys))
         if self.ignored:
             changes = changes.keeping(pa.array(~changes.are(*self.ignored)))
         for column in self.tested:
@@ -76,6 +80,7 @@ class ChangeRules:
                 missing[name] = pa.array(lacking & is_update)
         rows = pa.record_batch(columns, schema=self.output.schema)
         changes = replace(changes, batch=rows, missing=missing)
+        check_keys_stay_distinct(self.output, changes)
         if not (self.output.keys.primary and (is_old := changes.are(Op.BEFORE)).any()):
             return changes
         keys = key_numbers(rows.select(self.output.keys.primary))

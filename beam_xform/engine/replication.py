@@ -25,7 +25,7 @@ class Replication:
 
     @classmethod
     def of_snapshot(cls, plan: Plan, write: Write, state: State | None = None) -> Self:
-        return cls(plan, TableReader.of(plan), _writer(plan, write), state)
+        return cls(plan, TableReader.of(plan), replace(_writer(plan, write), log=plan.log), state)
 
     @classmethod
     def of_changes(cls, plan: Plan, write: Write, reader: LogReader) -> Self:

@@ -8,7 +8,15 @@ from typing import Self
 import pyarrow as pa
 
 from beam_xform import monitor
-from beam_xform.connectors.base import OutputTable, Report, StagedTable, Target, Write, WriteMode
+from beam_xform.connectors.base import (
+    ChangeLog,
+    OutputTable,
+    Report,
+    StagedTable,
+    Target,
+    Write,
+    WriteMode,
+)
 from beam_xform.engine.changes import ChangeRules
 from beam_xform.engine.report import Reporter
 from beam_xform.model.change import Changes
@@ -37,11 +45,14 @@ class Writer:
     max_rejects: int
     rules: Mapping[str, ChangeRules] = field(default_factory=dict)
     """For each table, in a pass of changes."""
+    log: ChangeLog | None = None
+    """In a snapshot that changes will follow."""
 
     def only(self, names: Collection[str]) -> Self:
         """A smaller writer, that can stage those tables alone."""
         rules = {name: self.rules[name] for name in names if name in self.rules}
-        return replace(self, tables={name: self.tables[name] for name in names}, rules=rules)
+        tables = {name: self.tables[name] for name in names}
+        return replace(self, tables=tables, rules=rules, log=None)
 
     def begin(self) -> None:
         with monitor.step("prepare the target"):
@@ -74,6 +85,8 @@ class Writer:
                 )
                 for name, own in by_table.items()
             ]
+            if state and self.log:
+                state = replace(state, position=self.log.after_snapshot(state.position))
             return self.target.commit(self.write, staged_tables, reporter.report(tallies, state))
 
     def _finished(self, table: OutputTable, chunk: Chunk) -> Chunk:

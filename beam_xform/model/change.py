@@ -26,6 +26,18 @@ class Op(IntEnum):
     TRUNCATE = 4
 
 
+class Claim(IntEnum):
+    """What an insert, or a change of key, may find under its new key. Anything else is another
+    row of the source, which the change would replace."""
+
+    NOTHING = 0
+    """The log delivers the change once, and no snapshot shows it."""
+    SAME_ROW = 1
+    """It may have been delivered before, so the key may hold this row or a later version of it."""
+    ANY_ROW = 2
+    """The key may hold a version of this row that the log cannot recognise."""
+
+
 class FilterColumns(NamedTuple):
     """What a filter needs to know of the columns, in order to turn an update into a delete."""
 
@@ -54,6 +66,10 @@ class Changes(Chunk):
     update's number less one. Reading the same log again gives the same numbers."""
     filters: Mapping[int, FilterColumns] = field(default_factory=dict)
     """By the index of each directive that can remove rows: filters, and those that reject some."""
+    claims: pa.Int8Array | None = None
+    """A `Claim` for each row. None stands for NOTHING in all."""
+    source_keys: pa.Int64Array | None = None
+    """Numbers that are equal where rows of this chunk had equal keys before the directives."""
 
     @property
     def numbers(self) -> pa.Int64Array:
@@ -68,6 +84,10 @@ class Changes(Chunk):
     def are(self, *operations: Op) -> Flags:
         return np.isin(self.operations.to_numpy(), operations)
 
+    def claiming(self, claim: Claim) -> Flags:
+        claims = np.zeros(len(self.batch)) if self.claims is None else self.claims.to_numpy()
+        return np.asarray(claims == claim)
+
     def lacks(self, column: str) -> Flags:
         """The rows in which the log has no cell for that column."""
         lacking = self.are(Op.TRUNCATE)
@@ -79,6 +99,8 @@ class Changes(Chunk):
             operations=self.operations.filter(rows),
             missing={name: cells.filter(rows) for name, cells in self.missing.items()},
             sequence=None if self.sequence is None else self.sequence.filter(rows),
+            claims=None if self.claims is None else self.claims.filter(rows),
+            source_keys=None if self.source_keys is None else self.source_keys.filter(rows),
         )
 
     def filtered(self, index: int, passes: pa.BooleanArray) -> Self:

@@ -20,6 +20,7 @@ from beam_xform.errors import Finding, error, invalid, warning
 from beam_xform.job import Job
 from beam_xform.model.catalogue import Keys
 from beam_xform.model.change import Op
+from beam_xform.model.findings import Note
 from beam_xform.model.names import fold
 from beam_xform.plan.chain import Chain
 from beam_xform.plan.state import Recipe, State
@@ -48,11 +49,15 @@ def output_for(table: OutputTable) -> OutputTable:
     return replace(table, schema=pa.schema(fields), keys=Keys(key), takes_changes=True)
 
 
+def merges(target: Target | None) -> bool:
+    return target is not None and target.mode_for_changes is WriteMode.MERGE
+
+
 def review_key(key: Sequence[str], target: Target | None) -> Iterator[Finding]:
     if key:
         return
     remedy = 'Set "primaryKey" to the columns that identify a row.'
-    if target and target.mode_for_changes is WriteMode.MERGE:
+    if merges(target):
         yield error("no-primary-key", f"Changes are merged by key, and it has none. {remedy}")
     else:
         yield warning("no-primary-key", f"It has no key to match a change to its row by. {remedy}")
@@ -69,7 +74,13 @@ def open_log(job: Job, source: Source, target: Target, tables: Sequence[TablePla
         raise invalid("wrong-mode", 'This target takes only snapshots. Remove "mode": "changes".')
     appends = target.mode_for_changes is WriteMode.APPEND
     captured = [
-        CapturedTable(t.source, t.chain.source, t.key, appends or _needs_whole_rows(t.chain))
+        CapturedTable(
+            t.source,
+            t.chain.source,
+            t.key,
+            appends or _needs_whole_rows(t.chain),
+            bool(t.chain.filters),
+        )
         for t in tables
     ]
     # A running replica's slot and publication have this name, so how it is made never changes.
@@ -82,19 +93,25 @@ def ignored_operations(job: Job, table: TablePlan) -> set[Op]:
     return ignored | {Op.BEFORE} if Op.UPDATE in ignored else ignored
 
 
-def checking_keys(job: Job, table: TablePlan, log: ChangeLog) -> TablePlan:
-    """Has the target check new keys where two rows could come to share one, and it can tell.
+def checking_keys(job: Job, table: TablePlan, note: Note) -> TablePlan:
+    """Has the target check new keys, if two rows could come to share one.
 
-    They could if the key is the job's own choice, or has text, whose pseudonym ignores padding.
+    They could if the key is the job's own choice, or a pseudonym, which may ignore padding or
+    case, or be cut short.
     """
-    chain = table.chain
-    hashed = {
-        c for step in chain.steps if step.directive.signature.uses_key for c in step.depends_on
-    }
-    texts = {field.name for field in chain.source if field.type == pa.string()}
-    may_share = table.key != table.source.keys.primary or bool(hashed & texts & set(table.key))
-    can_tell = log.is_exactly_once and not ignored_operations(job, table)
-    return replace(table, output=replace(table.output, checks_new_keys=may_share and can_tell))
+    steps = (step for step in table.chain.steps if step.directive.signature.uses_key)
+    is_hashed = any(column in table.key for step in steps for column in step.depends_on)
+    if not (table.output.keys.primary and (is_hashed or table.key != table.source.keys.primary)):
+        return table
+    if ignored_operations(job, table) - {Op.INSERT}:
+        message = (
+            'With this "dmlBlacklist" the target keeps keys that the source has freed, so a run '
+            "cannot tell when two rows come to share a key, and one would replace the other. "
+            "Make sure that the key stays unique after the directives."
+        )
+        note(warning("unchecked-key", message))
+        return table
+    return replace(table, output=replace(table.output, checks_new_keys=True))
 
 
 def recipe(

@@ -14,8 +14,6 @@ from beam_xform.plan.chain import Chain
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive, Effect
 
-_OR_ANOTHER_KEY = 'or set "primaryKey" to other columns, or to [] for none.'
-
 
 def source_keys(entry: spec.Table, table: SourceTable, note: Note) -> Keys:
     """The source's own, but for a primary key that the job gives."""
@@ -43,17 +41,18 @@ def target_keys(keys: Keys, chain: Chain) -> Keys:
     return Keys(primary, tuple(key for key in map(carried, keys.unique) if key and key != primary))
 
 
-def merged_rows(keys: Keys, chain: Chain) -> Iterator[Finding]:
+def merged_rows(keys: Keys, chain: Chain, needs_key: bool) -> Iterator[Finding]:
     """Why a target that tells rows apart by the primary key could not."""
+    remedy = f'or set "primaryKey" to other columns{"" if needs_key else ", or to [] for none"}.'
     for column in keys.primary:
         subject = f"{quote(column)} is in the primary key"
         if column not in chain.source.names:
-            message = f'{subject}, but is not selected. Add it to "columns", {_OR_ANOTHER_KEY}'
+            message = f'{subject}, but is not selected. Add it to "columns", {remedy}'
             yield error("key-not-selected", message, column)
         for directive in _merging(chain, column)[:1]:
             message = (
                 f"{subject}, and after {directive.keyword} different rows could have the same "
-                f"key. Use anonymize, {_OR_ANOTHER_KEY}"
+                f"key. Use anonymize, {remedy}"
             )
             yield error("key-not-distinct", message, column).at(None, index=directive.index)
 

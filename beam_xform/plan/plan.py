@@ -129,7 +129,9 @@ class _Assessment:
             yield from source.assess([table.source for table in tables], self.launcher_waits)
         elif self.target and self.has_every_table:
             self.log = changes.open_log(job, source, self.target, tables)
-            self.tables = [changes.checking_keys(job, table, self.log) for table in tables]
+            self.tables = [
+                changes.checking_keys(job, t, self.findings.about(t.name)) for t in tables
+            ]
             recipe = changes.recipe(job, self.planner.keyed, tables, self.planner.lookups)
             yield from changes.review(self.log, self.goes_on_from, recipe, self.findings)
 

@@ -137,7 +137,9 @@ class Planner:
         output = OutputTable(choice.name, schema, table.default_format, target_keys)
         takes_changes, findings = self.job.mode == "changes", list[Finding]()
         if takes_changes or (target and target.enforces_keys):
-            findings += keys.merged_rows(source_keys, chain)
+            findings += keys.merged_rows(
+                source_keys, chain, takes_changes and changes.merges(target)
+            )
         if takes_changes:
             output = changes.output_for(output)
             findings += changes.review_key(source_keys.primary, target)

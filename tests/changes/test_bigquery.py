@@ -15,6 +15,7 @@ from beam_xform.connectors.base import OutputTable
 from beam_xform.errors import RunError
 from beam_xform.model.catalogue import Keys
 from beam_xform.plan import Plan
+from tests.changes import debezium
 from tests.changes.jobs import LARGE
 from tests.changes.passes import SAME, TABLE, Passes
 from tests.connectors.bigquery.fixtures import dataset, intercept  # noqa: F401
@@ -262,3 +263,16 @@ def test_an_exported_job_runs_as_exported(project, bigquery, mariadb, gcs):  # n
         b"canary"
         not in plan + (result.output + json.dumps(bigquery.rows(RUNS), default=str)).encode()
     )
+
+
+def test_a_row_may_come_again_but_not_replace_another(project, bigquery):
+    def deliver(name, operation, position, row):
+        debezium.write(project, name, debezium.event(operation, position, None, row))
+
+    debezium.job(project, target={"url": bigquery.url})
+    for name in ("1.json", "2.json"):
+        deliver(name, "r", 1, (1, "a"))
+        project.run()
+    deliver("3.json", "c", 2, (1, "b"))
+    assert 'two rows of t the same ("id")' in project.failure(1)
+    assert [row[2:] for row in rows(bigquery)] == [(1, "a")]

@@ -1,7 +1,9 @@
 """Files of Datastream events."""
 
 import io
+import json
 import shutil
+import zlib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -10,6 +12,7 @@ import pytest
 
 from beam_xform.errors import RunError
 from tests.changes.logs import UNCHANGED, Tail
+from tests.connectors.databases.jobs import CANARY
 from tests.support import pseudonym
 
 STEPS = ["3-inserts", "update-delete", "pk-update"]
@@ -29,19 +32,21 @@ def record(name, **members):
     return {"type": "record", "name": name, "fields": fields}
 
 
-def write(project, name, columns, *events):
+def write(project, name, columns, *events, method="oracle-cdc-logminer", **times):
     """Events of an Oracle table, each a change type, its sort keys and a row."""
     about = record("about", schema="string", table="string", change_type="string", tx_id="string")
     schema = record(
         "event",
         read_method="string",
+        **dict.fromkeys(times, "long"),
         sort_keys={"type": "array", "items": ["string", "long"]},
         source_metadata=about,
         payload=record("payload", **columns),
     )
     records = [
         {
-            "read_method": "oracle-cdc-logminer",
+            "read_method": method,
+            **times,
             "sort_keys": keys,
             "source_metadata": {"schema": "HR", "table": "t", "change_type": change, "tx_id": "x"},
             "payload": dict(zip(columns, row, strict=True)),
@@ -143,3 +148,57 @@ def test_a_change_without_sort_keys_is_refused(project):
     result = job(project).cli("validate")
     assert result.exit_code == 1
     assert "event 1 has no sort_keys" in result.output
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["BD/FFFFF00"], ["BD/10000040"]),
+        (["F/10"], ["10/F"]),
+        (["bin.999999", 900], ["bin.1000000", 4]),
+        (["99"], ["100"]),
+        ([7, " 0x00000f.0000ffff.0010 ", 0], [7, "0x000010.00000001.0010", 0]),
+        (["0000002b:000002e3:000a"], ["0000002B:000002E4:0003"]),
+    ],
+)
+def test_sort_keys_are_compared_as_numbers(project, first, second):
+    write(project, "a.avro", {"id": "long"}, ("DELETE", [5, *second], [1]))
+    write(project, "b.avro", {"id": "long"}, ("INSERT", [5, *first], [1]))
+    assert Tail(job(project)).changes() == [("INSERT", 1), ("DELETE", 1)]
+
+
+@pytest.mark.parametrize("is_file_kept", [True, False])
+def test_a_ledger_with_sort_keys_as_text_goes_on(project, is_file_kept):
+    path = write(project, "a.avro", {"id": "long"}, ("INSERT", [5, "BD/FFFFF00"], [1]))
+    tail, text = Tail(job(project)), f"{5:020}\tBD/FFFFF00\t{1:020}"
+    applied = {"version": "0@0", "count": 1, "check": zlib.crc32(text.encode())}
+    files = {"a.avro": applied | {"reach": {"t": text}}}
+    tail.position = {"files": files, "forgotten": {}, "since": {"t": {"id": text}}}
+    if not is_file_kept:
+        path.unlink()
+    write(project, "b.avro", {"id": "long"}, ("DELETE", [5, "BD/10000040"], [1]))
+    assert tail.changes() == [("DELETE", 1)]
+
+
+def test_text_in_sort_keys_is_neither_stored_nor_shown(project):
+    write(project, "a.avro", {"id": "long"}, ("INSERT", [5, CANARY], [1]), method="backfill")
+    assert CANARY not in json.dumps(job(project).run())
+    write(project, "b.avro", {"id": "long"}, ("INSERT", [6, CANARY], [2]))
+    message = project.failure(1)
+    assert "unknown form" in message and CANARY not in message
+
+
+def test_a_column_of_several_types_can_be_left_out(project):
+    write(project, "a.avro", {"id": "long", "v": ["long", "string"]}, ("INSERT", [1], (1, 2)))
+    assert 'give "v" a union of several types' in job(project).failure(2)
+    assert Tail(job(project, columns=["id"])).changes() == [("INSERT", 1)]
+
+
+def test_a_backfill_may_show_an_insert_that_was_made_while_it_ran(project, sqlite):
+    columns = {"id": "long", "v": "string"}
+    write(project, "a", columns, ("INSERT", [1], (1, "b")), method="backfill", read_timestamp=9)
+    write(project, "b", columns, ("INSERT", [5], (1, "a")), source_timestamp=5)
+    job(project, tables=[{"table": "t", "primaryKey": ["id"]}], target=sqlite.settings).run()
+    assert sqlite.rows("SELECT * FROM t") == [(1, "a")]
+    write(project, "c", columns, ("INSERT", [10], (1, "c")), source_timestamp=10)
+    assert "two rows of t the same" in project.failure(1)

@@ -21,7 +21,7 @@ from beam_xform.model.change import Changes, Op
 
 Columns = dict[str, pa.Array]
 IS_DELETED = "_is_deleted"
-_PUT, _REMOVE, _MARK = "put", "remove", "mark"
+_PUT, _REMOVE, _MARK, _NEW_KEY, _REPEAT = "put", "remove", "mark", "new key", "repeat"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Merge:
     last_sequence: int
     truncates: bool
     marks: bool
+    checks_new_keys: bool
     kept: Sequence[str]
     """The columns of which some cells keep the value that the target has."""
 
@@ -47,17 +48,34 @@ class Merge:
         marks = soft_deletes and not truncates and bool(changes.are(Op.DELETE).any())
         rows = _rows(table, result, [_marks(table, changes)] if marks else [])
         file, last, kept = files.write(rows), changes.numbers[-1].as_py(), list(result.missing)
-        return cls(table, name, file, rows.schema, len(rows), last, truncates, marks, kept)
+        checks = bool(result.new_keys.num_rows)
+        return cls(table, name, file, rows.schema, len(rows), last, truncates, marks, checks, kept)
 
     @property
-    def alarm(self) -> str:
+    def missing_row_error(self) -> str:
         """What the error says if the target lacks a row whose cells are to be kept."""
         return f"no row for {self.name}."
+
+    @property
+    def shared_key_error(self) -> str:
+        """What the error says if another row of the target has one of the new keys."""
+        return f"shared key in {self.name}."
 
     def statements(self, dataset: Dataset) -> Iterator[str]:
         target, loaded = dataset.in_sql(naming.table_id(self.table.name)), dataset.in_sql(self.name)
         if self.truncates:
             yield f"TRUNCATE TABLE {target}"
+        if self.checks_new_keys:
+            is_equal = " AND ".join(
+                f"TO_JSON_STRING(_old.`{name}`) = TO_JSON_STRING({self._new('cell', name)})"
+                for name in self.table.schema.names
+            )
+            yield (
+                f"SELECT IF(COUNTIF(_new.action = '{_NEW_KEY}') > "
+                f"COUNTIF(_new.action = '{_REPEAT}' AND {is_equal}), "
+                f"ERROR('{self.shared_key_error}'), NULL) "
+                f"FROM {loaded} AS _new JOIN {target} AS _old ON {self._matching('cell')}"
+            )
         if self.marks:
             yield (
                 f"UPDATE {target} AS _old SET {IS_DELETED} = TRUE, {SEQUENCE_NUM} = _new.sequence "
@@ -68,7 +86,7 @@ class Merge:
             source += f" LEFT JOIN {target} AS _old ON {self._matching('origin')}"
             keeps_any = " OR ".join(self._new("keeps", name) for name in self.kept)
             yield (
-                f"SELECT IF(COUNT(*) = 0, NULL, ERROR('{self.alarm}')) FROM {source} "
+                f"SELECT IF(COUNT(*) = 0, NULL, ERROR('{self.missing_row_error}')) FROM {source} "
                 f"WHERE ({keeps_any}) AND _old.{SEQUENCE_NUM} IS NULL"
             )
         cells = ", ".join(map(self._filled, self.table.schema.names))
@@ -76,7 +94,8 @@ class Merge:
         new[SEQUENCE_NUM] = "_new.sequence"
         yield (
             f"MERGE {target} AS _old USING (SELECT _new.action, _new.sequence, {cells} "
-            f"FROM {source} WHERE _new.action != '{_MARK}') AS _new ON {self._matching('cell')} "
+            f"FROM {source} WHERE _new.action IN ('{_PUT}', '{_REMOVE}')) AS _new "
+            f"ON {self._matching('cell')} "
             f"WHEN MATCHED AND _new.action = '{_REMOVE}' THEN DELETE "
             f"WHEN MATCHED THEN UPDATE SET {', '.join(f'{c} = {v}' for c, v in new.items())} "
             f"WHEN NOT MATCHED AND _new.action = '{_PUT}' "
@@ -117,6 +136,8 @@ def _rows(table: OutputTable, result: Net, marked: Sequence[Columns]) -> pa.Reco
         puts |= _named(table, "keeps", pa.record_batch(dict(result.missing)))
         puts |= _named(table, "origin", result.origins)
     parts = [puts, _actions(table, _REMOVE, result.removed, result.removed_sequence), *marked]
+    for action, cells in [(_NEW_KEY, result.new_keys), (_REPEAT, result.repeats)]:
+        parts.append(_actions(table, action, cells, pa.repeat(0, len(cells))))
     joined = pa.concat_tables(map(pa.table, parts), promote_options="default")
     return columns.stored(pa.record_batch({n: joined[n].combine_chunks() for n in puts}))
 

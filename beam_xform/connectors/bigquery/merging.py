@@ -28,6 +28,7 @@ from beam_xform.connectors.changes.stops import (
     missing_table,
     missing_value,
     overtaken,
+    shared_key,
 )
 from beam_xform.errors import RunError
 from beam_xform.model.change import Changes
@@ -134,8 +135,10 @@ class Merging:
             return self.runs.advance(last, report, statements)
         except BadRequest as failure:
             for merge in merges:
-                if merge.alarm in failure.message:
+                if merge.missing_row_error in failure.message:
                     raise missing_value(merge.table.name) from None
+                if merge.shared_key_error in failure.message:
+                    raise shared_key(merge.table) from None
             raise
 
 

@@ -10,7 +10,7 @@ from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.changes.stops import START_AFRESH
 from beam_xform.connectors.sql import database
 from beam_xform.errors import RunError
-from beam_xform.model.change import Changes, Op
+from beam_xform.model.change import Changes, Claim, Op
 from beam_xform.model.chunk import Tally
 from beam_xform.model.names import quote
 from beam_xform.model.parsing import BadValue
@@ -37,9 +37,11 @@ class Images:
 
     def __init__(self, tables: Sequence[CapturedTable], convert: Convert) -> None:
         self._tables, self._convert = {table.name: table for table in tables}, convert
-        self._held: dict[str, list[tuple[Op, Image]]] = defaultdict(list)
+        self._held: dict[str, list[tuple[Op, Claim, Image]]] = defaultdict(list)
         self._left_behind: dict[str, set[str]] = defaultdict(set)
         self._size = 0
+        self.claim = Claim.NOTHING
+        """Applies to the changes that are added from now on."""
 
     @property
     def is_full(self) -> bool:
@@ -74,11 +76,11 @@ class Images:
             yield self._chunk(self._tables[name], self._held.pop(name))
 
     def _add(self, table: str, operation: Op, image: Image, size: int) -> None:
-        self._held[table].append((operation, image))
+        self._held[table].append((operation, self.claim, image))
         self._size += size + _CELL_BYTES * len(image)
 
-    def _chunk(self, table: CapturedTable, held: Sequence[tuple[Op, Image]]) -> Changes:
-        operations, images = zip(*held, strict=True)
+    def _chunk(self, table: CapturedTable, held: Sequence[tuple[Op, Claim, Image]]) -> Changes:
+        operations, claims, images = zip(*held, strict=True)
         columns, missing = [], {}
         for field, cells in zip(table.columns, zip(*images, strict=True), strict=True):
             if MISSING in cells:
@@ -90,5 +92,12 @@ class Images:
                 raise unreadable(table, field.name, flaw) from None
         tally = Tally(left_behind=frozenset(self._left_behind.pop(table.name, ())))
         rows = pa.record_batch(columns, schema=table.columns)
-        kinds = pa.array(operations, pa.int8())
-        return Changes(table.name, (), rows, tally, operations=kinds, missing=missing)
+        return Changes(
+            table.name,
+            (),
+            rows,
+            tally,
+            operations=pa.array(operations, pa.int8()),
+            missing=missing,
+            claims=pa.array(claims, pa.int8()),
+        )

@@ -7,7 +7,7 @@ import pyarrow as pa
 from beam_xform.connectors.base import OutputTable, Report
 from beam_xform.connectors.changes.net import Net, net
 from beam_xform.connectors.changes.stops import overtaken, refusing_for_good
-from beam_xform.model.change import Changes
+from beam_xform.model.change import Changes, Claim
 
 
 def packed(changes: Changes) -> pa.Buffer:
@@ -41,18 +41,22 @@ def superseded(last: Report | None, follows: str | None) -> str | None:
 
 
 def _as_batch(changes: Changes) -> pa.RecordBatch:
-    """The cells, the operations, the numbers, and then each column's flags for missing cells."""
+    """The cells, the operations, numbers and claims, then each column's missing flags."""
     rows, none = changes.batch, pa.repeat(False, len(changes.batch))
     flags = [changes.missing.get(name, none) for name in rows.schema.names]
-    own = [changes.operations, changes.numbers, *flags]
+    claims = changes.claims or pa.repeat(pa.scalar(Claim.NOTHING, pa.int8()), len(rows))
+    own = [changes.operations, changes.numbers, claims, *flags]
     fields = [field.with_nullable(True) for field in rows.schema]
     schema = pa.schema([*fields, *(("", values.type) for values in own)])
     return pa.record_batch([*rows.columns, *own], schema=schema)
 
 
 def _from_batch(table: str, batch: pa.RecordBatch) -> Changes:
-    width = (batch.num_columns - 2) // 2
-    rows, (operations, sequence, *flags) = batch.select(range(width)), batch.columns[width:]
+    width = (batch.num_columns - 3) // 2
+    rows = batch.select(range(width))
+    operations, sequence, claims, *flags = batch.columns[width:]
     flagged = zip(rows.schema.names, flags, strict=True)
     missing = {name: cells for name, cells in flagged if cells.true_count}
-    return Changes(table, (), rows, operations=operations, missing=missing, sequence=sequence)
+    return Changes(
+        table, (), rows, operations=operations, missing=missing, sequence=sequence, claims=claims
+    )

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from beam_xform.connectors.base import OutputTable
 from beam_xform.connectors.changes.stops import missing_value, shared_key
-from beam_xform.model.change import Changes, Op, as_flags
+from beam_xform.model.change import Changes, Claim, Flags, Op, as_flags
+from beam_xform.model.text import as_json
 
 Indices = NDArray[np.int64]
 
@@ -35,8 +36,10 @@ class Net:
     """Key columns only. The target may not have them."""
     removed_sequence: pa.Int64Array
     new_keys: pa.RecordBatch
-    """Key columns only, and no rows unless the table `checks_new_keys`. If the target already has
-    one of these keys, raise `shared_key`."""
+    """Key columns only, and no rows unless the table `checks_new_keys`. A row of the target with
+    one of these keys must equal one of `repeats`. Otherwise raise `shared_key`."""
+    repeats: pa.RecordBatch
+    """Distinct rows, with keys among `new_keys`, that the target may have received already."""
 
 
 def net(table: OutputTable, changes: Changes) -> Net:
@@ -45,7 +48,8 @@ def net(table: OutputTable, changes: Changes) -> Net:
         truncates = changes.numbers[found[-1]].as_py()
         changes = changes.only(pa.array(np.arange(len(changes.batch)) > found[-1]))
     keys = changes.batch.select(table.keys.primary)
-    earlier, is_last = _neighbours(key_numbers(keys))
+    numbers = key_numbers(keys)
+    earlier, is_last = _neighbours(numbers)
     is_gone = changes.are(Op.BEFORE, Op.DELETE)
     staying, leaving = np.flatnonzero(is_last & ~is_gone), np.flatnonzero(is_last & is_gone)
 
@@ -54,9 +58,15 @@ def net(table: OutputTable, changes: Changes) -> Net:
     old_key = own - (is_update & np.roll(changes.are(Op.BEFORE), 1))
     follows = np.where(is_update & (earlier[old_key] >= 0), earlier[old_key], own)
 
-    has_new_key = (changes.are(Op.INSERT) | (old_key != own)) & table.checks_new_keys
-    if (has_new_key & (earlier >= 0) & ~is_gone[earlier]).any():
+    takes_key = (changes.are(Op.INSERT) | (old_key != own)) & table.checks_new_keys
+    takes_key &= ~changes.claiming(Claim.ANY_ROW)
+    may_repeat = takes_key & changes.claiming(Claim.SAME_ROW)
+    is_taken = takes_key & (earlier >= 0) & ~is_gone[earlier]
+    # The row that has the key is the same one if it comes again among the key's later versions.
+    recurs = _recurring(changes.batch, np.isin(numbers, numbers[may_repeat]) & ~is_gone)
+    if (is_taken & ~(may_repeat & recurs[earlier])).any():
         raise shared_key(table)
+    is_repeat = np.isin(numbers, numbers[may_repeat & (earlier < 0)]) & ~is_gone & ~recurs
 
     columns, missing = [], {}
     for name, values in zip(changes.batch.schema.names, changes.batch.columns, strict=True):
@@ -78,8 +88,21 @@ def net(table: OutputTable, changes: Changes) -> Net:
         keys.take(old_key[_ends(follows)[staying]] if missing else staying),
         keys.take(leaving),
         changes.numbers.take(leaving),
-        keys.filter(pa.array(has_new_key & (earlier < 0))),
+        keys.filter(pa.array(takes_key & (earlier < 0))),
+        changes.batch.filter(pa.array(is_repeat)),
     )
+
+
+def check_keys_stay_distinct(table: OutputTable, changes: Changes) -> None:
+    """Stops if the directives gave one key to rows whose keys differ in the source."""
+    if changes.source_keys is None:
+        return
+    sources = changes.source_keys.to_numpy()
+    earlier, _ = _neighbours(key_numbers(changes.batch.select(table.keys.primary)))
+    is_row, truncates = changes.are(Op.INSERT, Op.UPDATE), np.cumsum(changes.are(Op.TRUNCATE))
+    is_taken = (earlier >= 0) & is_row[earlier] & (truncates[earlier] == truncates)
+    if (is_row & is_taken & (sources[earlier] != sources)).any():
+        raise shared_key(table)
 
 
 def key_numbers(keys: pa.RecordBatch) -> Indices:
@@ -92,7 +115,17 @@ def key_numbers(keys: pa.RecordBatch) -> Indices:
     return numbers
 
 
-def _neighbours(keys: Indices) -> tuple[Indices, NDArray[np.bool_]]:
+def _recurring(rows: pa.RecordBatch, among: Flags) -> Flags:
+    """Flags those of the chosen rows that a later chosen row equals in every cell."""
+    recurs = np.zeros(len(rows), bool)
+    if among.any():
+        # As JSON, because Arrow cannot hash lists and records.
+        texts = as_json(rows.filter(pa.array(among)).to_struct_array())
+        recurs[among] = ~_neighbours(key_numbers(pa.record_batch({"row": texts})))[1]
+    return recurs
+
+
+def _neighbours(keys: Indices) -> tuple[Indices, Flags]:
     """For each row: the one before it with its key, or -1; and whether none comes after it."""
     order = np.argsort(keys, kind="stable")
     repeats = keys[order[1:]] == keys[order[:-1]]

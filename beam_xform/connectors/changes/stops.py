@@ -18,7 +18,9 @@ def overtaken() -> RunError:
 def shared_key(table: OutputTable) -> RunError:
     return RunError(
         f"A change gives two rows of {table.name} the same ({listing(table.keys.primary)}), so one "
-        'would be lost. Check "primaryKey", and mind that anonymize disregards trailing spaces. '
+        'would be lost. Check "primaryKey", and mind that anonymize can give two values one '
+        "pseudonym, as when they differ in trailing spaces. If a file of events with the delete "
+        "between the two is late, run the job again once it is there. Otherwise mend the key. "
         f"{START_AFRESH}"
     )
 

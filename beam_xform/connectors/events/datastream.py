@@ -11,9 +11,9 @@ import fastavro
 import pyarrow as pa
 
 from beam_xform import storage
-from beam_xform.connectors.events import decoders
+from beam_xform.connectors.events import decoders, positions
 from beam_xform.connectors.events.decoders import Decoder
-from beam_xform.connectors.events.event import Event, EventSchema, TableName, position
+from beam_xform.connectors.events.event import Event, EventSchema, TableName
 from beam_xform.connectors.files.formats import avro_types
 from beam_xform.connectors.files.formats.avro_decoding import content, without_logical_types
 from beam_xform.connectors.files.formats.avro_types import Schema, Unsupported
@@ -44,7 +44,7 @@ _RECORDS = {
 }
 
 
-def events(path: str) -> Iterator[Event]:
+def events(path: str, shown: str) -> Iterator[Event]:
     with storage.open_file(path) as file:
         try:
             blocks, numbers = fastavro.block_reader(file), count(1)
@@ -52,17 +52,17 @@ def events(path: str) -> Iterator[Event]:
             for block in blocks:
                 for _ in range(block.num_records):
                     record = fastavro.schemaless_reader(content(block), _decoding(written))
-                    yield _event(f"{path}, event {next(numbers)}", record, written)
+                    yield _event(f"{shown}, event {next(numbers)}", record, written)
                 end = block.offset + block.size
             if end != file.tell():
                 raise EOFError
         except Unsupported as what:
-            raise RunError(f"{path} has {what}, which cannot be replicated.") from None
+            raise RunError(f"{shown} has {what}, which cannot be replicated.") from None
         except (OSError, RunError):
             raise
         except Exception:  # fastavro and its codecs have no common exception.
             raise RunError(
-                f"{path} is not a whole Avro file of Datastream events. Copy it again, or have "
+                f"{shown} is not a whole Avro file of Datastream events. Copy it again, or have "
                 "the stream write Avro."
             ) from None
 
@@ -79,13 +79,17 @@ def _event(place: str, record: Any, written: str) -> Event:
         place,
         TableName(about.get("database"), about.get("schema"), about["table"]),
         # One statement can move a row to the key that it takes from another.
-        position(*record.get("sort_keys") or (), int(change != "UPDATE-DELETE")),
+        positions.joined(*record.get("sort_keys") or (), int(change != "UPDATE-DELETE")),
         operation,
         row if operation == Op.DELETE else None,
         None if operation == Op.DELETE else row,
         _event_schema(written, tuple(key)),
         is_snapshot,
         has_old_key_only=method.startswith("postgres"),
+        # Oracle's supplementation reads a row again after a transaction was rolled back.
+        is_read=is_snapshot or "supplementation" in method,
+        committed_at=record.get("source_timestamp") or 0,
+        overlaps_until=(record.get("read_timestamp") or 0) if is_snapshot else 0,
     )
 
 
@@ -99,7 +103,8 @@ def _event_schema(written: str, key: tuple[str, ...]) -> EventSchema:
     named: dict[str, Any] = {}
     event = avro_types.expanded(fastavro.parse_schema(json.loads(written), named), named)
     (payload,) = (member["type"] for member in event["fields"] if member["name"] == "payload")
-    return EventSchema(_members(payload), key)
+    columns = {m["name"]: decoders.of_column(_kind, m["type"]) for m in payload["fields"]}
+    return EventSchema(columns, key)
 
 
 def _members(record: Schema) -> dict[str, Decoder]:
@@ -124,4 +129,4 @@ def _kind(schema: Schema) -> Decoder:
             return decoders.map_of(_kind(values))
         case [only]:
             return Decoder(avro_types.to_field("column", only).type)
-    raise Unsupported("a column of several types")
+    raise decoders.UnknownType("a union of several types")

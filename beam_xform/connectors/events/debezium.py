@@ -3,7 +3,9 @@
 import codecs
 import gzip
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -11,9 +13,9 @@ from typing import Any
 import msgspec
 
 from beam_xform import storage
-from beam_xform.connectors.events import debezium_types
+from beam_xform.connectors.events import debezium_types, positions
 from beam_xform.connectors.events.decoders import FLAWS
-from beam_xform.connectors.events.event import Event, EventSchema, TableName, position
+from beam_xform.connectors.events.event import Event, EventSchema, TableName
 from beam_xform.connectors.files.formats.base import is_gzip
 from beam_xform.connectors.files.formats.lines import MAX_ROW_BYTES
 from beam_xform.errors import RunError
@@ -36,9 +38,35 @@ _WRAPPER = msgspec.json.Decoder(_Wrapper | None, float_hook=Decimal)
 _BARE = msgspec.json.Decoder(float_hook=Decimal)
 
 
-def events(path: str) -> Iterator[Event]:
-    for line, text in _documents(path):
-        place = f"{path}, line {line}"
+@dataclass
+class _BinlogRecord:
+    """Orders the changes that share a binlog offset.
+
+    A compressed transaction has one offset, and each of its statements numbers its rows from 0.
+    So a row number that falls starts a new statement, unless the connector is repeating itself.
+    """
+
+    record: str = ""
+    statement: int = 0
+    last_row: int = 0
+    changes: dict[int, object] = field(default_factory=dict)
+    """Those of the current statement, by row number."""
+
+    def place(self, event: Event) -> None:
+        event.record, _, number = event.position.rpartition("\t")
+        row, change = int(number), (event.operation, event.old, event.new)
+        if event.record != self.record:
+            self.record, self.statement, self.changes = event.record, 0, {}
+        elif row < self.last_row and self.changes.get(row) != change:
+            self.statement, self.changes = self.statement + 1, {}
+        self.last_row, self.changes[row] = row, change
+        event.position = positions.joined(event.record, (self.statement << 32) + row)
+
+
+def events(path: str, shown: str) -> Iterator[Event]:
+    records: dict[TableName, _BinlogRecord] = defaultdict(_BinlogRecord)
+    for line, text in _documents(path, shown):
+        place = f"{shown}, line {line}"
         try:
             event = _event(place, text)
         except (*FLAWS, msgspec.DecodeError, RecursionError):
@@ -47,10 +75,12 @@ def events(path: str) -> Iterator[Event]:
                 "after. Move a file in only once it is complete, and leave events unflattened."
             ) from None
         if event:
+            if "file" in event.server:
+                records[event.table_name].place(event)
             yield event
 
 
-def _documents(path: str) -> Iterator[tuple[int, bytes]]:
+def _documents(path: str, shown: str) -> Iterator[tuple[int, bytes]]:
     """One on each line, or indented between a `{` and a `}` that start their lines."""
     with storage.open_file(path) as file:
         stream = gzip.open(file) if is_gzip(path) else file  # noqa: SIM115 (it has nothing to free)
@@ -61,12 +91,12 @@ def _documents(path: str) -> Iterator[tuple[int, bytes]]:
                 held += line.removeprefix(codecs.BOM_UTF8)
                 if len(held) >= MAX_ROW_BYTES:
                     limit = f"the limit of {MAX_ROW_BYTES >> 20} MiB"
-                    raise RunError(f"{path}, line {first}: the event is over {limit}.")
+                    raise RunError(f"{shown}, line {first}: the event is over {limit}.")
                 if held.rstrip() != b"{" if first == number else line.startswith(b"}"):
                     yield first, bytes(held)
                     held.clear()
         except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise RunError(f"{path} is not a whole gzip file. Copy it again.") from None
+            raise RunError(f"{shown} is not a whole gzip file. Copy it again.") from None
         yield first, bytes(held)
 
 
@@ -81,6 +111,7 @@ def _event(place: str, text: bytes) -> Event | None:
     is_snapshot = str(source.get("snapshot")).lower() not in ("none", "false", "incremental")
     old = envelope.get("before") if operation in (Op.UPDATE, Op.DELETE) else None
     new = envelope["after"] if operation in (Op.INSERT, Op.UPDATE) else None
+    committed_at = _milliseconds(source)
     event = Event(
         place,
         TableName(source.get("db"), source.get("schema"), source["table"]),
@@ -91,6 +122,10 @@ def _event(place: str, text: bytes) -> Event | None:
         _event_schema(bytes(wrapper.schema)),
         is_snapshot,
         has_old_key_only=source.get("connector") == "postgresql",
+        is_read=is_snapshot or envelope["op"] == "r",
+        committed_at=committed_at,
+        captured_at=max(_milliseconds(envelope), committed_at),
+        server=_server(source),
     )
     if operation != Op.TRUNCATE and not isinstance(old if new is None else new, dict):
         raise TypeError
@@ -101,22 +136,39 @@ def _is_notice(envelope: dict[str, Any]) -> bool:
     return envelope.keys() <= _NOTICES and bool({"ts_ms", "ddl", "event_count"} & envelope.keys())
 
 
+def _milliseconds(block: dict[str, Any]) -> int:
+    return time if isinstance(time := block.get("ts_ms"), int) else 0
+
+
+def _server(source: dict[str, Any]) -> dict[str, object]:
+    """A snapshot's rows have the server_id 0. A MySQL GTID starts with its server's UUID."""
+    signs = {
+        "connector": source.get("connector"),
+        "server_id": source.get("server_id"),
+        "gtid": (source.get("gtid") or "").rpartition(":")[0].partition(":")[0],
+        "file": source.get("file") and f"{source['file'].rpartition('.')[0]}.",
+    }
+    return {name: sign for name, sign in signs.items() if sign}
+
+
 def _position(place: str, source: dict[str, Any], is_snapshot: bool) -> str:
     """In the order of commits, with a snapshot's rows ahead of what was committed after it."""
     get, is_streamed = source.get, int(not is_snapshot)
     if get("file"):
         file = int(source["file"].rpartition(".")[2])
-        return position(file, int(source["pos"]), is_streamed, int(get("row") or 0))
+        return positions.joined(file, int(source["pos"]), is_streamed, int(get("row") or 0))
     if get("commit_lsn"):  # SQL Server and Db2: hexadecimal, of fixed width.
         change = get("change_lsn") or ""
-        return position(source["commit_lsn"], is_streamed, change, int(get("event_serial_no") or 0))
+        return positions.joined(
+            source["commit_lsn"], is_streamed, change, int(get("event_serial_no") or 0)
+        )
     if get("scn"):
         scn, commit = int(source["scn"]), int(get("commit_scn") or source["scn"])
-        return position(commit, is_streamed, scn, get("rs_id") or "", int(get("ssn") or 0))
+        return positions.joined(commit, is_streamed, scn, get("rs_id") or "", int(get("ssn") or 0))
     # PostgreSQL: a change's own LSN can precede a snapshot that does not see it.
     last_commit, lsn = _BARE.decode(get("sequence") or "[null, null]")
     if (lsn := get("lsn") or lsn) is not None:
-        return position(int(last_commit or 0), is_streamed, int(lsn))
+        return positions.joined(int(last_commit or 0), is_streamed, int(lsn))
     raise RunError(
         f"{place} has no log position in its source, and a timestamp cannot order changes. Events "
         "from MySQL, MariaDB, PostgreSQL, SQL Server, Db2 and Oracle have one."
@@ -128,4 +180,4 @@ def _event_schema(schema: bytes) -> EventSchema | None:
     if not (envelope := _BARE.decode(schema)):
         return None
     (row,) = (member for member in envelope["fields"] if member["field"] == "after")
-    return EventSchema(debezium_types.members(row))
+    return EventSchema(debezium_types.columns(row))

@@ -12,6 +12,7 @@ from beam_xform.connectors.events.decoders import INSTANT, Decoder, exactly, who
 from beam_xform.errors import invalid
 from beam_xform.job import spec
 from beam_xform.model import parsing, types
+from beam_xform.model.names import quote
 
 _LOCAL = pa.timestamp("us")
 _PRIMITIVES = {
@@ -60,12 +61,14 @@ def of_schema(schema: dict[str, Any]) -> Decoder:
         case "map":
             return decoders.map_of(of_schema(schema["values"]))
         case "struct":
-            return decoders.record_of(members(schema))
-    return _PRIMITIVES[schema["type"]]
+            return decoders.record_of({m["field"]: of_schema(m) for m in schema["fields"]})
+        case primitive if primitive in _PRIMITIVES:
+            return _PRIMITIVES[primitive]
+    raise decoders.UnknownType(f"the type {quote(schema['type'])}, which Kafka Connect lacks")
 
 
-def members(struct: dict[str, Any]) -> dict[str, Decoder]:
-    return {member["field"]: of_schema(member) for member in struct["fields"]}
+def columns(row: dict[str, Any]) -> dict[str, Decoder]:
+    return {member["field"]: decoders.of_column(of_schema, member) for member in row["fields"]}
 
 
 def _number(value: Any, scale: int) -> Decimal:

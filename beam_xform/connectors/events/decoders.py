@@ -30,6 +30,20 @@ def _same(value: Any) -> Any:
 class Decoder:
     type: pa.DataType
     read: Read = _same
+    unknown_type: str | None = None
+    """Set if the events give the column a type that cannot be read. It describes that type."""
+
+
+class UnknownType(Exception):
+    """Its text describes the type."""
+
+
+def of_column(decoder_of: Callable[[Any], Decoder], schema: Any) -> Decoder:
+    """A type that cannot be read matters only if the job selects the column."""
+    try:
+        return decoder_of(schema)
+    except UnknownType as unknown:
+        return Decoder(pa.string(), unknown_type=str(unknown))
 
 
 def exactly(kind: type) -> Read:

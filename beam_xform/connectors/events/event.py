@@ -4,13 +4,17 @@ import base64
 import hashlib
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from beam_xform.connectors.events import positions
 from beam_xform.connectors.events.decoders import Decoder
+from beam_xform.errors import RunError
 from beam_xform.model.change import Op
 
 Row = Mapping[str, Any]
+CLOCK_SKEW_MS = 60_000
+"""How far the clocks of a database and of the tool that reads it are taken to differ."""
 
 
 class TableName(NamedTuple):
@@ -32,19 +36,37 @@ class Event:
     place: str
     """For messages: the file, and where in it."""
     table_name: TableName
-    position: str
+    logged_position: str
+    """As the event spells it. It is never stored or shown."""
     operation: Op
     old: Row | None
     new: Row | None
     event_schema: EventSchema | None
     is_snapshot: bool = False
     has_old_key_only: bool = False
-    """Whether the other cells of `old` may be mere filling."""
+    """Whether the other cells of `old` may be zeros and defaults instead of the row's values."""
+    is_read: bool = False
+    """Whether the row was read from its table, by a snapshot of any kind, and not from the log."""
+    committed_at: int = 0
+    """In milliseconds since 1970, like the next two. 0 if unknown."""
+    captured_at: int = 0
+    """When the tool made the event, which is after the commit."""
+    overlaps_until: int = 0
+    """A snapshot that is not of one moment may show changes that were committed up to this."""
+    server: Mapping[str, object] = field(default_factory=dict)
+    """The fields that tell whose log the position is in. They are never stored or shown."""
+    position: str = field(init=False)
+    record: str = field(init=False)
+    """The position of the log's record that holds the change, perhaps among others."""
 
-
-def position(*parts: int | str) -> str:
-    """Text that sorts as the parts do."""
-    return "\t".join(f"{part:020}" if isinstance(part, int) else part for part in parts)
+    def __post_init__(self) -> None:
+        self.position = self.record = positions.sortable(self.logged_position)
+        is_known = self.position == self.logged_position or self.is_snapshot
+        if not (is_known or positions.is_known(self.logged_position)):
+            raise RunError(
+                f"{self.place} has a log position of an unknown form, so its order is in doubt. "
+                "Those of MySQL, MariaDB, PostgreSQL, SQL Server, Db2 and Oracle are known."
+            )
 
 
 _TEXT = "__debezium_unavailable_value"

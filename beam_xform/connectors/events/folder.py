@@ -11,13 +11,18 @@ from beam_xform import storage
 from beam_xform.connectors.events.event import Event
 from beam_xform.errors import guard
 
+_PARTITION = re.compile(r"([^/=]+)=[^/]*")
+_OWN_PARTITIONS = frozenset(["year", "month", "day", "hour", "partition"])
+"""Those that Kafka Connect's sinks make from a record's time and place, and not from a cell."""
+
 
 @dataclass(frozen=True)
 class Folder:
     """Or a glob, or one file. Files go by their names below it, so that it can be moved."""
 
     url: str
-    reader: Callable[[str], Iterator[Event]]
+    reader: Callable[[str, str], Iterator[Event]]
+    """Takes a file's path, and the path to show in messages."""
 
     def names(self) -> list[str]:
         """In natural order: 9 comes before 10."""
@@ -33,12 +38,18 @@ class Folder:
     def path(self, name: str) -> str:
         return storage.join(self._root, name)
 
+    def shown(self, name: str) -> str:
+        """The path without the values of folders such as `email=…`, which may be personal."""
+        return self.path(
+            _PARTITION.sub(lambda m: m[0] if m[1] in _OWN_PARTITIONS else f"{m[1]}=…", name)
+        )
+
     def version(self, name: str) -> str:
         return "{}@{}".format(*storage.version(self.path(name)))
 
     def events(self, name: str) -> Iterator[Event]:
-        with guard(f"read {self.path(name)}"):
-            yield from self.reader(self.path(name))
+        with guard(f"read {self.shown(name)}"):
+            yield from self.reader(self.path(name), self.shown(name))
 
     def would_read(self, path: str) -> bool:
         if glob.has_magic(self.url):
@@ -50,3 +61,8 @@ class Folder:
         if glob.has_magic(self.url) or storage.is_file(self.url):
             return posixpath.dirname(re.split(r"[*?[]", self.url)[0])
         return self.url.rstrip("/")
+
+
+def partition_columns(name: str) -> list[str]:
+    """The columns whose values the path of a file may hold."""
+    return [column for column in _PARTITION.findall(name) if column not in _OWN_PARTITIONS]

@@ -4,13 +4,16 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import Self
 
 import msgspec
 
+from beam_xform.connectors.events import positions
 from beam_xform.connectors.events.event import Event, TableName
 from beam_xform.connectors.events.folder import Folder
-from beam_xform.connectors.events.ordering import EventFile
+from beam_xform.connectors.events.ordering import NEW_LOG, EventFile
 from beam_xform.errors import RunError
+from beam_xform.model.change import Position
 
 
 class Applied(msgspec.Struct):
@@ -32,11 +35,39 @@ class Ledger(msgspec.Struct):
     """By table, the highest position in the files that were applied and are gone."""
     since: dict[str, dict[str, str]] = {}
     """By table and column, the lowest position of a row that had it."""
+    forgotten_count: int = 0
+    """How many events were in the files that are gone. The first release did not count them."""
+    servers: dict[str, dict[str, int]] = {}
+    """By table, a checksum of each field that tells whose log its positions are in."""
+    overlaps_until: dict[str, int] = {}
+    """For each table that has had a snapshot, the latest `Event.overlaps_until`."""
+
+    @classmethod
+    def of(cls, stored: Position) -> Self:
+        ledger = msgspec.convert(stored, cls)
+        reaches = (file.reach for file in ledger.files.values())
+        for by_name in [ledger.forgotten, *ledger.since.values(), *reaches]:
+            by_name.update({name: positions.sortable(text) for name, text in by_name.items()})
+        return ledger
+
+    def note(self, table: str, event: Event) -> None:
+        known = self.servers.setdefault(table, {})
+        for name, sign in event.server.items():
+            check = zlib.crc32(str(sign).encode())
+            if known.setdefault(name, check) != check:
+                raise RunError(
+                    f"{event.place} is from another server than other events of {table}, going by "
+                    f'the "{name}" in its source, as after a failover. {NEW_LOG}'
+                )
+        if event.is_read:
+            until = max(self.overlaps_until.get(table, 0), event.overlaps_until)
+            self.overlaps_until[table] = until
 
     def reach(self, table: str) -> str:
         return max((file.reach.get(table, "") for file in self.files.values()), default="")
 
     def forget(self, name: str) -> None:
+        self.forgotten_count += self.files[name].count
         for table, position in self.files.pop(name).reach.items():
             self.forgotten[table] = max(position, self.forgotten.get(table, ""))
 
@@ -71,6 +102,29 @@ class FileScan:
                 runs[name] = self._taken(name, file.version, {})
         return [runs[name] for name in present if name in runs]
 
+    def has_all_applied(self, present: Mapping[str, str]) -> bool:
+        """Whether the files still hold the events that the ledger records, under whatever names."""
+        ledger = self.ledger
+        if not ledger.forgotten and all(
+            name in present
+            and (present[name] == file.version or self._still_starts_with(name, file))
+            for name, file in ledger.files.items()
+            if file.count
+        ):
+            return True
+        if ledger.forgotten and not ledger.forgotten_count:
+            return False
+        tables = self.tables.values()
+        reach = {t: max(ledger.reach(t), ledger.forgotten.get(t, "")) for t in tables}
+        ends = {(t, end) for t in tables for end in [reach[t], *ledger.since.get(t, {}).values()]}
+        count = ledger.forgotten_count + sum(file.count for file in ledger.files.values())
+        for name in present:
+            for event in self._events(name):
+                table = self.tables[event.table_name]
+                count -= event.position <= reach[table]
+                ends.discard((table, event.position))
+        return count <= 0 and not any(end for _, end in ends)
+
     def _taken(self, name: str, version: str, earliest: dict[str, tuple[str, str]]) -> EventFile:
         known = self.ledger.files.get(name)
         if known and known.version != version and not self._still_starts_with(name, known):
@@ -83,15 +137,20 @@ class FileScan:
             if run.count >= run.applied:
                 earliest[table] = min(found, earliest.get(table, found))
             run.note(event)
-            file.count, file.check = run.count, zlib.crc32(event.position.encode(), file.check)
+            self.ledger.note(table, event)
+            file.count, file.check = run.count, _checked(event, file.check)
             file.reach[table] = max(event.position, file.reach.get(table, ""))
         return run
 
     def _still_starts_with(self, name: str, known: Applied) -> bool:
         check = 0
         for event in islice(self._events(name), known.count):
-            check = zlib.crc32(event.position.encode(), check)
+            check = _checked(event, check)
         return check == known.check
 
     def _events(self, name: str) -> Iterator[Event]:
         return (event for event in self.folder.events(name) if event.table_name in self.tables)
+
+
+def _checked(event: Event, check: int) -> int:
+    return zlib.crc32(event.logged_position.encode(), check)

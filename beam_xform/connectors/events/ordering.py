@@ -3,15 +3,19 @@
 import hashlib
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby, islice
 from typing import Any, NamedTuple
 
-from beam_xform.connectors.events.event import Event
+from beam_xform.connectors.events.event import CLOCK_SKEW_MS, Event, TableName
 from beam_xform.errors import RunError
 
 BLOCK_EVENTS = 1024
+NEW_LOG = (
+    "Positions in two logs cannot be compared. Have the tool write a new snapshot to an empty "
+    "folder, point the job there, and run it with --replace."
+)
 
 
 class OrderedEvent(NamedTuple):
@@ -55,7 +59,7 @@ class EventFile:
         for number, event in enumerate(islice(self.events(), self.count)):
             yield OrderedEvent(event.position, number >= self.applied, file, number, event)
         if number + 1 < self.count:
-            raise RunError(f"{self.name} changed while it was being read. EventFile the job again.")
+            raise RunError(f"{self.name} changed while it was being read. Run the job again.")
 
 
 def in_order(runs: Sequence[EventFile]) -> Iterator[OrderedEvent]:
@@ -78,10 +82,56 @@ def without_repeats(entries: Iterable[OrderedEvent]) -> Iterator[OrderedEvent]:
         for entry in tied:
             event = entry.event
             if not event.is_snapshot:  # There can be too many of those to remember.
-                content = repr((event.table_name, event.operation, event.old, event.new))
-                digest = hashlib.blake2b(content.encode(), digest_size=16).digest()
+                digest = _digest(event.table_name, event.operation, event.old, event.new)
                 in_file[entry.file, digest] += 1
                 if in_file[entry.file, digest] <= most[digest]:
                     continue
                 most[digest] += 1
             yield entry
+
+
+def checked_against_clock(entries: Iterable[OrderedEvent]) -> Iterator[OrderedEvent]:
+    """A change cannot precede one that was captured before it happened, unless the log was reset
+    or restored. Commit times alone would not do, as MySQL gives the time a statement began."""
+    latest: dict[TableName, tuple[int, str]] = {}
+    for entry in entries:
+        event = entry.event
+        committed_at, place = latest.get(event.table_name, (0, ""))
+        if event.captured_at and committed_at > event.captured_at + CLOCK_SKEW_MS:
+            raise RunError(
+                f"{place} happened after {event.place}, but has a lower position, so the log was "
+                f"reset or is another server's. {NEW_LOG}"
+            )
+        if event.committed_at > committed_at and not event.is_read:
+            latest[event.table_name] = event.committed_at, event.place
+        yield entry
+
+
+def checked_for_ties(
+    entries: Iterable[OrderedEvent], keys: Mapping[TableName, Sequence[str]]
+) -> Iterator[OrderedEvent]:
+    """Within one record of the log, only a file's own order is certain. So a change to a row that
+    another file changed last must start from the version that the other file left."""
+    for _, tied in groupby(entries, lambda entry: entry.event.record):
+        versions: dict[bytes, tuple[int, str, bytes | None]] = {}
+        for entry in tied:
+            event, key = entry.event, keys[entry.event.table_name]
+            for row in filter(None, [event.old, event.new]) if key and not event.is_read else ():
+                identity = _digest(event.table_name, [row.get(name) for name in key])
+                file, place, version = versions.get(identity, (entry.file, "", None))
+                goes_on = version and row is event.old
+                if file != entry.file and not (
+                    goes_on and (event.has_old_key_only or _digest(row) == version)
+                ):
+                    raise RunError(
+                        f"{place} and {event.place} change one row at one position of the log, so "
+                        "their order is in doubt. Put the events of both files into one, in the "
+                        "order in which they happened, and run the job with --replace."
+                    )
+                left = _digest(row) if row is event.new else None
+                versions[identity] = entry.file, event.place, left
+            yield entry
+
+
+def _digest(*values: object) -> bytes:
+    return hashlib.blake2b(repr(values).encode(), digest_size=16).digest()

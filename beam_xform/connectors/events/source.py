@@ -31,8 +31,11 @@ class _Seen:
     examples: dict[str, Any] = field(default_factory=dict)
     """A value of each column of the events that have no schema."""
 
+    shapes: set[frozenset[str]] = field(default_factory=set)
+
     def add(self, file: str, event: Event) -> None:
         self.files[file] = None
+        self.shapes.update(frozenset(row) for row in (event.old, event.new) if row)
         if event.event_schema:
             self.event_schemas.setdefault(event.event_schema, event.position)
             return
@@ -65,8 +68,13 @@ class EventSource(Source):
         table_name = self._table_name(request.found, request.entry.database)
         seen, columns = self._seen[table_name], dict[str, pa.DataType]()
         event_schemas = sorted(seen.event_schemas, key=seen.event_schemas.__getitem__)
+        unknown_types = {}
         for event_schema in event_schemas:
             for column, kind in event_schema.columns.items():
+                if kind.unknown_type and (declared := request.typing(column)):
+                    kind = debezium_types.as_declared(declared, None)
+                elif kind.unknown_type:
+                    unknown_types[column] = kind.unknown_type
                 earlier = columns.get(column, kind.type)
                 columns[column] = decoders.widest(earlier, kind.type) or earlier
         for column, example in seen.examples.items():
@@ -77,7 +85,15 @@ class EventSource(Source):
         keys = Keys(event_schemas[-1].key if event_schemas else ())
         schema = pa.schema(columns)
         return EventTable(
-            request.name, self.folder, table_name, list(seen.files), request, schema, keys
+            request.name,
+            self.folder,
+            table_name,
+            list(seen.files),
+            request,
+            schema,
+            seen.shapes,
+            unknown_types,
+            keys,
         )
 
     def change_log(self, tables: Sequence[CapturedTable], name: str) -> ChangeLog:

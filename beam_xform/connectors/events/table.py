@@ -1,7 +1,7 @@
 """One table's events, and their rows as images."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,10 +14,11 @@ from beam_xform.connectors.events import debezium_types, decoders
 from beam_xform.connectors.events.decoders import Decoder
 from beam_xform.connectors.events.event import Event, EventSchema, Row, TableName, is_placeholder
 from beam_xform.connectors.events.folder import Folder
-from beam_xform.errors import RunError
+from beam_xform.errors import Finding, RunError, error
+from beam_xform.model import names
 from beam_xform.model.catalogue import Keys
 from beam_xform.model.chunk import Chunk, Tally
-from beam_xform.model.names import quote
+from beam_xform.model.names import fold, quote
 from beam_xform.model.parsing import BadValue
 from beam_xform.model.types import type_name
 
@@ -34,7 +35,43 @@ class EventTable(SourceTable):
     files: Sequence[str]
     request: Request
     schema: pa.Schema
+    shapes: Collection[frozenset[str]]
+    """Each set of columns that a row has."""
+    unknown_types: Mapping[str, str]
+    """By column, for those that cannot be read."""
     keys: Keys
+
+    def review(self, selected: Sequence[str]) -> Iterator[Finding]:
+        for name in selected:
+            if name in self.unknown_types:
+                message = _unknown_type(name, self.unknown_types[name])
+                yield error("unsupported-type", message, name)
+        directed = [name for name in self.schema.names if self.is_directed(name)]
+        for name in selected:
+            for other in directed if not self._is_decided(name) else ():
+                if other != name and self._may_be_one_column(name, other):
+                    message = (
+                        f"{quote(name)} may be {quote(other)} under another name, and would go out "
+                        "without its directives. Give it directives of its own, or list it under "
+                        '"columns" if it may go out as it is.'
+                    )
+                    yield error("column-renamed", message, name)
+
+    def is_directed(self, column: str) -> bool:
+        """Whether a directive names the column."""
+        return self._is_among(column, self.request.words)
+
+    def _is_decided(self, column: str) -> bool:
+        return self.is_directed(column) or self._is_among(column, self.request.entry.listed)
+
+    def _is_among(self, column: str, words: Sequence[str]) -> bool:
+        starts = (word[: len(column)] for word in words if names.leads_into(word, column))
+        return any(column in names.matches(start, self.schema.names) for start in starts)
+
+    def _may_be_one_column(self, one: str, other: str) -> bool:
+        """True if the names differ only in case, or each is in rows that lack the other."""
+        found = {(one in shape, other in shape) for shape in self.shapes}
+        return fold(one) == fold(other) or {(True, False), (False, True)} <= found
 
     def shares(self) -> list[Piece]:
         return [Piece(self.name, (number,), file) for number, file in enumerate(self.files)]
@@ -47,7 +84,9 @@ class EventTable(SourceTable):
             try:
                 arrays = list(map(to_array, columns, zip(*known, strict=True)))
             except BadValue as flaw:
-                raise RunError(f"{piece.extent}, column {flaw.column}: {flaw.reason}.") from None
+                raise RunError(
+                    f"{self.folder.shown(piece.extent)}, column {flaw.column}: {flaw.reason}."
+                ) from None
             batch, tally = pa.record_batch(arrays, schema=columns), Tally(Counter(read=len(some)))
             yield Chunk(self.name, (*piece.order, number), batch, tally)
 
@@ -79,12 +118,14 @@ class Cells:
         return image
 
     def _kind(self, event: Event, field: pa.Field) -> Decoder | None:
-        if not event.event_schema:
-            kind = debezium_types.as_declared(self._table.request.typing(field.name), None)
+        declared = self._table.request.typing(field.name)
+        found = event.event_schema.columns.get(field.name) if event.event_schema else None
+        if found and found.unknown_type and not declared:
+            raise RunError(f"{event.place}: {_unknown_type(field.name, found.unknown_type)}")
+        if not event.event_schema or (found and found.unknown_type):
+            kind = debezium_types.as_declared(declared, None)
             is_zoned = (kind.type, field.type) == (pa.timestamp("us"), decoders.INSTANT)
-            found: Decoder | None = Decoder(field.type, kind.read) if is_zoned else kind
-        else:
-            found = event.event_schema.columns.get(field.name)
+            found = Decoder(field.type, kind.read) if is_zoned else kind
         if found and decoders.widest(found.type, field.type) != field.type:
             raise RunError(
                 f"{event.place} has {quote(field.name)} as {type_name(found.type)}, and other "
@@ -99,6 +140,13 @@ def to_array(field: pa.Field, cells: Sequence[Any]) -> pa.Array:
         return pa.array(cells, field.type)
     except decoders.FLAWS:
         raise BadValue(_not_a(field.type), field.name) from None
+
+
+def _unknown_type(column: str, description: str) -> str:
+    return (
+        f'The events give {quote(column)} {description}. Under "columns", leave it out or give '
+        'it a "type".'
+    )
 
 
 def _not_a(kind: pa.DataType) -> str:

@@ -32,7 +32,6 @@ class PostgresLog(ChangeLog):
     database: Postgres
     tables: Sequence[CapturedTable]
     name: str
-    is_exactly_once = True
 
     def assess(self, position: Position | None) -> Iterator[Finding]:
         with self.database.session("inspect its replication settings") as session:

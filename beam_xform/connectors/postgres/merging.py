@@ -100,7 +100,7 @@ class _Merge:
         if net.truncates is not None:
             session.rows(f"DELETE FROM {relation}")  # TRUNCATE would lock readers out.
         if net.new_keys.num_rows:
-            self._check_are_new(net.new_keys)
+            self._check_new_keys(net)
         rows = dict(zip(net.rows.schema.names, net.rows.columns, strict=True))
         if net.missing:
             rows |= {key: net.origins[name] for name, key in self._keys.items()}
@@ -118,12 +118,27 @@ class _Merge:
             f"TRUNCATE {_NET}"
         )
 
-    def _check_are_new(self, keys: pa.RecordBatch) -> None:
-        self._load_keys(keys)
-        taken = f"SELECT count(*) FROM {_NET} n JOIN {self._relation} t ON {self._joined}"
-        if self._session.value(taken):
+    def _check_new_keys(self, net: Net) -> None:
+        taken = self._count({key: net.new_keys[name] for name, key in self._keys.items()}, "true")
+        if not taken:
+            return
+        every = self._table.schema.names
+        keys = {key: net.repeats[name] for name, key in self._keys.items()}
+        # As text, because some types, such as json, have no equality.
+        old, new = (", ".join(f"{row}.{identifier(name)}" for name in every) for row in "tn")
+        is_equal = f"ROW({old})::text = ROW({new})::text"
+        if taken > self._count({name: net.repeats[name] for name in every} | keys, is_equal):
             raise shared_key(self._table)
+
+    def _count(self, columns: dict[str, pa.Array], condition: str) -> int:
+        """How many of those rows have their key in the target, and meet the condition."""
+        self._load(columns, is_gone=False)
+        count = self._session.value(
+            f"SELECT count(*) FROM {_NET} n JOIN {self._relation} t ON {self._joined}"
+            f" WHERE {condition}"
+        )
         self._session.rows(f"TRUNCATE {_NET}")
+        return int(count)
 
     def _load_keys(self, keys: pa.RecordBatch) -> None:
         self._load({key: keys[name] for name, key in self._keys.items()}, is_gone=True)

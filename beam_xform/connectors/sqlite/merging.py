@@ -24,9 +24,8 @@ def merge(session: Session, table: OutputTable, net: Net) -> None:
     has_key = " AND ".join(f"{identifier(column)} = ?" for column in table.keys.primary)
     if net.truncates is not None:
         session.rows(f"DELETE FROM {name}")
-    removal = f"DELETE FROM {name} WHERE {has_key}"
-    # Only a write can be run for many keys at once. Raising undoes it.
-    if session.connection.executemany(removal, _rows(net.new_keys)).rowcount > 0:
+    taken = _count(session, table, net.new_keys)
+    if taken and taken > _count(session, table, net.repeats):
         raise shared_key(table)
     cells = dict(zip(every, _parameters(net.rows), strict=True))
     origins = list(_rows(net.origins)) if net.missing else []
@@ -36,12 +35,19 @@ def merge(session: Session, table: OutputTable, net: Net) -> None:
             if not (found := session.rows(lookup, *origins[at])):
                 raise missing_value(table.name)
             cells[column][at] = found[0][0]
-    session.connection.executemany(removal, _rows(net.removed))
+    session.connection.executemany(f"DELETE FROM {name} WHERE {has_key}", _rows(net.removed))
     session.connection.executemany(
         f"INSERT INTO {name} {column_list(every)} VALUES ({', '.join('?' * len(every))})"
         f" {on_conflict(table)}",
         zip(*cells.values(), strict=True),
     )
+
+
+def _count(session: Session, table: OutputTable, wanted: pa.RecordBatch) -> int:
+    """How many of those rows, or keys, the table has."""
+    is_equal = " AND ".join(f"{identifier(column)} IS ?" for column in wanted.schema.names)
+    query = f"SELECT 1 FROM {identifier(table.name)} WHERE {is_equal}"
+    return sum(bool(session.connection.execute(query, row).fetchall()) for row in _rows(wanted))
 
 
 def _parameters(batch: pa.RecordBatch) -> list[list[object]]:

@@ -13,7 +13,7 @@ from beam_xform.connectors.mysql.database import error_code
 from beam_xform.connectors.sql.database import Database, Session
 from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import Finding, RunError, error
-from beam_xform.model.change import Changes, Position
+from beam_xform.model.change import Changes, Claim, Position
 
 LOCK_SECONDS = 10
 _CANNOT_SEND = 1236
@@ -26,7 +26,10 @@ class _Gone(RunError):
 
 @dataclass(frozen=True)
 class Binlog(ChangeLog):
-    """A position has the `file`, the `offset` in it and, where it is to be stored, its `origin`."""
+    """A position has the `file`, the `offset` in it and, where it is to be stored, its `origin`.
+
+    The snapshot may already show the changes up to the position's `snapshotEnd`.
+    """
 
     database: Database
     tables: Sequence[CapturedTable]
@@ -58,6 +61,10 @@ class Binlog(ChangeLog):
             place["origin"] = self._origin(place)
         yield Start(place, [table.table for table in self.tables])
 
+    def after_snapshot(self, position: Position) -> Position:
+        with self._server("find the end of its log") as server:
+            return position | {"snapshotEnd": _end(server)}
+
     def end(self, after: Position) -> Position | None:
         with self._server("find the end of its log") as server:
             place = _end(server)
@@ -67,19 +74,22 @@ class Binlog(ChangeLog):
         with self._server("read its log") as server:
             replay = Replay(server, self.database.name, self.tables)
             reached, last = after, _order(until)
+            snapshot_end = after.get("snapshotEnd", until)
             for event in self._events(after):
                 if event.end:
                     place = {"file": event.file, "offset": event.end, "origin": event.origin}
                     if _order(place) > last:
                         break
                     reached = max(reached, place, key=_order)
+                    is_shown = _order(place) <= _order(snapshot_end)
+                    replay.images.claim = Claim.ANY_ROW if is_shown else Claim.NOTHING
                 replay.take(event)
                 if replay.images.is_full:
                     yield from replay.drain()
             if replay.is_in_transaction:
                 raise RunError("The binary log broke off inside a transaction. Run the job again.")
             yield from replay.drain()
-            yield reached
+            yield reached | {"snapshotEnd": snapshot_end}
 
     @contextmanager
     def _server(self, doing: str) -> Iterator[Server]:
