@@ -133,7 +133,7 @@ class Overrides:
 
     @property
     def redirected(self) -> list[str]:
-        """The sections whose other keys were written for another URL than they now have."""
+        """The sections whose URL is replaced, so that their other keys may no longer apply."""
         given = {
             "source": (self.source, self.source_format),
             "target": (self.target, self.target_format),

@@ -67,7 +67,7 @@ class Separators:
         )
 
 
-def declared_type(word: str, spelling: str | None, examples: Iterable[str] = ()) -> pa.DataType:
+def declared_type(word: str, date_format: str | None, examples: Iterable[str] = ()) -> pa.DataType:
     """The type that `columns[].type` names. Examples show whether a timestamp has a zone."""
     name = names.fold(word)
     if (digits := re.fullmatch(r"decimal\( *(\d{1,2}) *, *(\d{1,2}) *\)", name)) and (
@@ -77,36 +77,36 @@ def declared_type(word: str, spelling: str | None, examples: Iterable[str] = ())
     if name not in _TYPES:
         known = ", ".join([*_TYPES, "decimal(p,s)"])
         raise invalid("unknown-type", f"{names.quote(word)} is not a type. Use one of {known}.")
-    if spelling and name not in ("date", "timestamp"):
+    if date_format and name not in ("date", "timestamp"):
         raise invalid("unknown-type", '"format" needs the type "date" or "timestamp".')
-    if spelling:
-        _check_spelling(spelling)
+    if date_format:
+        _check_date_format(date_format)
     if name == "timestamp" and (
-        "%z" in spelling if spelling else any(map(_ZONED.search, examples))
+        "%z" in date_format if date_format else any(map(_ZONED.search, examples))
     ):
         return pa.timestamp("us", "UTC")
     return _TYPES[name]
 
 
-def _check_spelling(spelling: str) -> None:
-    codes = set(re.findall("%(.)", spelling))
+def _check_date_format(date_format: str) -> None:
+    codes = set(re.findall("%(.)", date_format))
     is_sound = bool(codes & set("Yy")) and ("M" not in codes or bool(codes & set("HI")))
     try:
-        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(spelling), spelling)
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(date_format), date_format)
     except (ValueError, re.error):
         is_sound = False
     if not is_sound:
         raise invalid(
             "bad-format",
-            f"{names.quote(spelling)} is not a format for a date. Use each of strptime's codes at "
-            "most once: %Y for the year, %m the month, %d the day and %H:%M:%S the time.",
+            f"{names.quote(date_format)} is not a format for a date. Use each of strptime's codes "
+            "at most once: %Y for the year, %m the month, %d the day and %H:%M:%S the time.",
         )
 
 
 def parse(
     text: pa.StringArray,
     field: pa.Field,
-    spelling: str | None = None,
+    date_format: str | None = None,
     separators: Separators | None = None,
 ) -> pa.Array:
     kind = field.type
@@ -119,8 +119,10 @@ def parse(
         text = pc.if_else(empty, None, text)
     separators = separators if _is_number(kind) else None
     try:
-        if spelling:
-            return arrays.per_distinct(text, lambda distinct: _moments(distinct, kind, spelling))
+        if date_format:
+            return arrays.per_distinct(
+                text, lambda distinct: _strptime(distinct, kind, date_format)
+            )
         if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
             raise ValueError("Arrow would read this as hexadecimal")
         plain = separators.removed(text) if separators else text
@@ -129,7 +131,7 @@ def parse(
             _check_precision(plain, values)
         return values
     except ValueError:
-        reasons = [_expected(kind, spelling), separators.advice(text) if separators else None]
+        reasons = [_expected(kind, date_format), separators.advice(text) if separators else None]
         raise BadValue("; ".join(filter(None, reasons)), field.name) from None
 
 
@@ -139,10 +141,10 @@ def _is_number(kind: pa.DataType) -> bool:
     )
 
 
-def _expected(kind: pa.DataType, spelling: str | None) -> str:
+def _expected(kind: pa.DataType, date_format: str | None) -> str:
     expected = f"the value cannot be read as {types.type_name(kind)}"
-    if spelling:
-        return f"{expected} in the format {spelling}"
+    if date_format:
+        return f"{expected} in the format {date_format}"
     if pa.types.is_temporal(kind):
         return f'{expected} in ISO 8601; "format" sets another spelling'
     return f'{expected}; "type": "string" keeps it as it is'
@@ -157,11 +159,11 @@ def _checked_json(text: pa.StringArray, field: pa.Field) -> pa.Array:
     return text.cast(types.JSON)
 
 
-def _moments(text: pa.StringArray, kind: pa.DataType, spelling: str) -> pa.Array:
+def _strptime(text: pa.StringArray, kind: pa.DataType, date_format: str) -> pa.Array:
     # Arrow's own strptime turns 30 February into 1 March.
     def moment(value: str) -> datetime:
-        parsed = datetime.strptime(value, spelling)
-        if value.isdigit() and len(value) < len(parsed.replace(year=2000).strftime(spelling)):
+        parsed = datetime.strptime(value, date_format)
+        if value.isdigit() and len(value) < len(parsed.replace(year=2000).strftime(date_format)):
             raise ValueError("2024111 could be in January or in November")
         return parsed
 

@@ -17,7 +17,7 @@ _ZERO_FRACTIONS = {"ms": ".000", "us": ".000000", "ns": ".000000000"}
 
 
 def as_text(values: pa.Array) -> pa.StringArray:
-    """What a CSV cell would hold: ISO 8601 for times, Base64 for bytes, JSON for nested values."""
+    """ISO 8601 for times, Base64 for bytes, JSON for nested values. A JSON string is unquoted."""
     values = arrays.plain(values)
     kind = values.type
     if kind == types.JSON:

@@ -34,7 +34,7 @@ def load(name: str, settings: spec.Lookup, note: Note = lambda finding: None) ->
 def _read_file(name: str, path: str, file_format: spec.FileFormat, note: Note) -> pa.Table:
     try:
         return pa.Table.from_batches(_text_batches(name, path, file_format, note)).combine_chunks()
-    except RunError as failure:  # Its advice is about the options of a source.
+    except RunError as failure:  # Its advice names options that only a source has.
         flaw = str(failure).partition(". ")[0]
         advice = (
             "A lookup's file takes no options: save it as plain UTF-8 with no bad row, or as JSON."

@@ -25,7 +25,7 @@ class Lookup:
     ignore_case: bool = False
     max_misses: int | None = None
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """A runner hands each bundle a fresh copy; by this, the copies share one index."""
+    """A runner hands each bundle a fresh copy. Copies with the same identity share one index."""
 
     def column(self, word: str) -> pa.StringArray:
         if not self.rows.num_rows:

@@ -5,10 +5,9 @@ from posixpath import basename, splitext
 
 from beam_xform.connectors.files.formats.avro import AvroReader, AvroWriter
 from beam_xform.connectors.files.formats.base import Reader, Writer, is_gzip
-from beam_xform.connectors.files.formats.csv_reader import CsvReader, TsvReader
-from beam_xform.connectors.files.formats.jsonl import JsonlReader
+from beam_xform.connectors.files.formats.csv import CsvReader, CsvWriter, TsvReader, TsvWriter
+from beam_xform.connectors.files.formats.jsonl import JsonlReader, JsonlWriter
 from beam_xform.connectors.files.formats.parquet import ParquetReader, ParquetWriter
-from beam_xform.connectors.files.formats.text_writers import CsvWriter, JsonlWriter, TsvWriter
 from beam_xform.job.spec import FileFormat
 
 

@@ -13,7 +13,7 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 
-from beam_xform.connectors.files.formats.avro_types import Schema, remembered
+from beam_xform.connectors.files.formats.avro_types import Schema, source_type
 from beam_xform.model import arrays, types
 
 _FLAT = ("boolean", "int", "long", "float", "double", "string", "bytes")
@@ -28,7 +28,7 @@ class Block:
 
 
 def without_logical_types(schema: Schema) -> Schema:
-    """The same bytes on the wire, with no conversion by fastavro."""
+    """A schema for the same bytes, under which fastavro leaves times and decimals unconverted."""
     if isinstance(schema, list):
         return [without_logical_types(branch) for branch in schema]
     if not isinstance(schema, dict):
@@ -65,12 +65,12 @@ def decoded(
 
 def _for_polars(member: Schema, field: pa.Field) -> Schema | None:
     """Polars decodes many times faster than fastavro, but is trusted with flat values only."""
-    own = remembered(field)
-    if isinstance(own, list) or own["type"] not in _FLAT or field.type == types.UUID:
+    original = source_type(field)
+    if isinstance(original, list) or original["type"] not in _FLAT or field.type == types.UUID:
         return None
     if pa.types.is_decimal256(field.type):
         return None
-    kind = own if pa.types.is_decimal(field.type) else own["type"]
+    kind = original if pa.types.is_decimal(field.type) else original["type"]
     if not isinstance(member["type"], list):
         return {"name": field.name, "type": kind}
     union = [branch if branch == "null" else kind for branch in member["type"]]

@@ -1,4 +1,4 @@
-"""Avro's binary encoding, a column at a time. fastavro's goes by rows, at ten times the cost."""
+"""Avro's binary encoding, a column at a time. fastavro goes by rows, ten times more slowly."""
 
 import io
 import json
@@ -19,21 +19,21 @@ _FIRST_BRANCH, _SECOND_BRANCH, _NO_MORE_ITEMS = b"\x00", b"\x02", b"\x00"
 
 def encoded(values: pa.Array, field: pa.Field) -> pa.BinaryArray:
     """Each value's bytes, by the schema that SchemaBuilder makes of the field."""
-    own = avro_types.remembered(field)
-    if isinstance(own, list):
+    original = avro_types.source_type(field)
+    if isinstance(original, list):
         return _unions(values, field)
     if field.type == pa.null():
         return pa.repeat(b"", len(values))
     kind = avro_types.storable(field.type)
-    bare = _bare(arrays.as_type(values, kind), kind, own or {})
+    bare = _bare(arrays.as_type(values, kind), kind, original or {})
     if not field.nullable:
         return bare
     return pc.if_else(values.is_valid(), _joined(_SECOND_BRANCH, bare), _FIRST_BRANCH)
 
 
-def _bare(values: pa.Array, kind: pa.DataType, own: Schema) -> pa.BinaryArray:
-    """`kind` has the metadata that the schema was made from, which the values' own type may not."""
-    is_fixed = own.get("type") == "fixed"
+def _bare(values: pa.Array, kind: pa.DataType, original: Schema) -> pa.BinaryArray:
+    """`kind` has the metadata that the schema was made from. `values.type` may have other."""
+    is_fixed = original.get("type") == "fixed"
     if pa.types.is_struct(kind):
         return _joined(pa.repeat(b"", len(values)), *map(encoded, values.flatten(), kind))
     if pa.types.is_map(kind):
@@ -42,10 +42,12 @@ def _bare(values: pa.Array, kind: pa.DataType, own: Schema) -> pa.BinaryArray:
         return _groups(pairs, _joined(_sized(as_text(keys)), encoded(items, kind.item_field)))
     if types.is_list(kind):
         return _groups(values, encoded(arrays.items(values), kind.value_field))
-    if "symbols" in own:
-        return _longs(pc.index_in(values, pa.array(own["symbols"], pa.string())))
+    if "symbols" in original:
+        return _longs(pc.index_in(values, pa.array(original["symbols"], pa.string())))
     if pa.types.is_decimal(kind):
-        digits = _big_endian(values, own.get("size") or (10**kind.precision).bit_length() // 8 + 1)
+        digits = _big_endian(
+            values, original.get("size") or (10**kind.precision).bit_length() // 8 + 1
+        )
         return digits if is_fixed else _sized(digits)
     if kind == types.UUID:
         return values.storage.cast(pa.binary()) if is_fixed else _sized(as_text(values))
@@ -101,7 +103,7 @@ def _binary(content: NDArray[np.uint8], lengths: NDArray[np.int64]) -> pa.Binary
 
 
 def _unions(values: pa.Array, field: pa.Field) -> pa.BinaryArray:
-    """These are carried as JSON, and which branch fits is fastavro's to say."""
+    """A union of several types is carried as JSON, and fastavro chooses each value's branch."""
     schema = fastavro.parse_schema(avro_types.SchemaBuilder().of(field))
 
     def encode(text: str) -> bytes:

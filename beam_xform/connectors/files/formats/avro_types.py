@@ -15,7 +15,7 @@ import pyarrow as pa
 from beam_xform.model import types
 
 Schema = Any
-_REMEMBERED = b"beam_xform.avro"
+_SOURCE_TYPE = b"beam_xform.avro"
 _STRUCTURAL = frozenset(
     [
         "type",
@@ -53,15 +53,16 @@ _LOGICAL = {
 
 
 class Unsupported(Exception):
-    """Says what the other side has no counterpart for."""
+    """Its message names a type that Arrow or Avro cannot hold."""
 
 
 def is_name(name: str) -> bool:
     return re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) is not None
 
 
-def remembered(field: pa.Field) -> Schema:
-    return json.loads((field.metadata or {}).get(_REMEMBERED, "null"))
+def source_type(field: pa.Field) -> Schema:
+    """The field's type in the Avro file that it came from, or None."""
+    return json.loads((field.metadata or {}).get(_SOURCE_TYPE, "null"))
 
 
 def without_telling_symbols(target: pa.Schema, source: pa.Schema, copied: pa.Schema) -> pa.Schema:
@@ -75,8 +76,8 @@ def without_telling_symbols(target: pa.Schema, source: pa.Schema, copied: pa.Sch
 
     def cleared(field: pa.Field) -> pa.Field:
         metadata = dict(field.metadata or {})
-        if not withheld.keys().isdisjoint(_symbols(remembered(field))):
-            del metadata[_REMEMBERED]
+        if not withheld.keys().isdisjoint(_symbols(source_type(field))):
+            del metadata[_SOURCE_TYPE]
         kind = types.map_children(field.type, cleared)
         return pa.field(field.name, kind, field.nullable, metadata or None)
 
@@ -85,7 +86,7 @@ def without_telling_symbols(target: pa.Schema, source: pa.Schema, copied: pa.Sch
 
 def _enums(schema: pa.Schema) -> Counter[tuple[str, ...]]:
     fields = (field for column in schema for field in types.walk(column) if field.metadata)
-    return Counter(symbols for field in fields for symbols in _symbols(remembered(field)))
+    return Counter(symbols for field in fields for symbols in _symbols(source_type(field)))
 
 
 def _symbols(schema: Schema) -> Iterator[tuple[str, ...]]:
@@ -117,17 +118,17 @@ def expanded(schema: Schema, named: dict[str, Schema], depth: int = 0) -> Schema
 
 
 def to_field(name: str, schema: Schema) -> pa.Field:
-    """`schema` is expanded."""
+    """The Arrow field for a schema that `expanded` has given."""
     branches = schema if isinstance(schema, list) else [schema]
     present = [branch for branch in branches if branch["type"] != "null"]
     nullable = len(present) < len(branches)
     if len(present) > 1:
         if re.search(r'"type": "(bytes|fixed)"|"logicalType"', json.dumps(present)):
             raise Unsupported("a union of several types that includes bytes or a logical type")
-        return pa.field(name, types.JSON, nullable, {_REMEMBERED: json.dumps(present)})
+        return pa.field(name, types.JSON, nullable, {_SOURCE_TYPE: json.dumps(present)})
     (schema,) = present or branches
-    own = {key: schema[key] for key in schema if key not in ("fields", "items", "values")}
-    return pa.field(name, _to_type(schema), nullable, {_REMEMBERED: json.dumps(own)})
+    original = {key: schema[key] for key in schema if key not in ("fields", "items", "values")}
+    return pa.field(name, _to_type(schema), nullable, {_SOURCE_TYPE: json.dumps(original)})
 
 
 def _to_type(schema: Schema) -> pa.DataType:
@@ -164,7 +165,7 @@ def storable(kind: pa.DataType) -> pa.DataType:
 
 
 class SchemaBuilder:
-    """Avro lets a schema define each name only once."""
+    """Builds one Avro schema. It numbers repeated type names, which Avro does not allow."""
 
     def __init__(self) -> None:
         self._defined: set[str] = set()
@@ -177,19 +178,19 @@ class SchemaBuilder:
         return ["null", *(schema if isinstance(schema, list) else [schema])]
 
     def _bare(self, field: pa.Field) -> Schema:
-        kind, own = storable(field.type), remembered(field)
+        kind, original = storable(field.type), source_type(field)
         if pa.types.is_struct(kind):
             if bad := [name for name in kind.names if not is_name(name)]:
                 raise Unsupported(f"a field name such as {json.dumps(bad[0])}")
             members = [{"name": member.name, "type": self.of(member)} for member in kind]
-            return {"name": "Record", **(own or {}), "type": "record", "fields": members}
+            return {"name": "Record", **(original or {}), "type": "record", "fields": members}
         if pa.types.is_map(kind):
             return {"type": "map", "values": self.of(kind.item_field)}
         if types.is_list(kind):
             return {"type": "array", "items": self.of(kind.value_field)}
-        if isinstance(own, list):
-            return [self._named_throughout(branch) for branch in own]
-        return own or _flat(kind)
+        if isinstance(original, list):
+            return [self._named_throughout(branch) for branch in original]
+        return original or _flat(kind)
 
     def _named(self, schema: Schema) -> Schema:
         if isinstance(schema, list) or "name" not in schema:

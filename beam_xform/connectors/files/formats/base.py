@@ -16,7 +16,7 @@ from beam_xform.model.chunk import Reject
 from beam_xform.model.findings import Note
 
 CHUNK_BYTES = 8 << 20
-"""About how much data a chunk holds, and so a part of the output."""
+"""About how much data a chunk holds. Each chunk becomes one part of a folder target."""
 MAX_CHUNK_BYTES = 64 << 20
 """What a reader may take at once, where a smaller chunk would be slow to find."""
 
@@ -35,7 +35,7 @@ class Selection:
     max_rejects: int
 
     def match(self, path: str, in_file: Sequence[str]) -> tuple[dict[str, pa.Field], list[str]]:
-        """The selected field for each of a file's names, and the names that are new."""
+        """Maps a file's column names to the selected fields, and lists those left behind."""
         aligned = align(in_file, self.known)
         new = [name for name in in_file if name not in aligned]
         if new and not aligned:
@@ -63,7 +63,7 @@ def _is_local_time(kind: pa.DataType) -> bool:
 
 
 def align(in_file: Sequence[str], known: Sequence[str]) -> dict[str, str]:
-    """The known column that each name in a file means, where there is one."""
+    """Maps each name in a file to its known column. An exact name wins over one in another case."""
     exact = set(in_file).intersection(known)
     aligned = {name: name for name in in_file if name in exact}
     free: dict[str, list[str]] = defaultdict(list)
@@ -114,12 +114,13 @@ class Reader(ABC):
     """A lookup has no options to settle a doubtful header, and its names reach no target."""
 
     declares_names: ClassVar[bool] = True
+    """False where a row of data could be mistaken for the names of the columns."""
 
     @abstractmethod
     def inspect(self, path: str, note: Note) -> pa.Schema: ...
 
     def common_type(self, one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-        """What holds a column that two files type differently, without loss."""
+        """The type that holds the values of both without loss, or None if there is none."""
         if one == other or other == pa.null():
             return one
         if one == pa.null():
@@ -146,7 +147,7 @@ class Reader(ABC):
         return schema
 
     def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
-        """Decides the types that the files leave open."""
+        """Chooses the types that depend on how the job uses a column, or that no value showed."""
         return schema
 
     @abstractmethod
@@ -167,8 +168,9 @@ class Writer(ABC):
     def fit(self, field: pa.Field) -> Finding | None: ...
 
     def as_stored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows as this format's reader will give them back, for `verify` to compare."""
         return batch
 
     @abstractmethod
     def write(self, file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-        """One whole file."""
+        """Writes one whole file."""

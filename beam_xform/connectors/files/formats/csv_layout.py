@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from beam_xform.connectors.base import Request
-from beam_xform.connectors.files.formats.csv_syntax import ESCAPE_ADVICE, Dialect
-from beam_xform.connectors.files.formats.lines import Stretch, count_lines, undecodable
+from beam_xform.connectors.files.formats.csv_dialect import ESCAPE_ADVICE, Dialect
+from beam_xform.connectors.files.formats.lines import Span, count_lines, encoding_error
 from beam_xform.errors import RunError
 from beam_xform.job import spec
 from beam_xform.model import names
@@ -24,7 +24,7 @@ class Layout:
     names: tuple[str, ...]
     width: int
     """The cells in a row: one for each name, and then any trailing empty ones."""
-    body: Stretch
+    body: Span
 
     def boundary(self, text: bytes, is_last: bool) -> int:
         return self.dialect.boundary(self.width, text, is_last)
@@ -56,8 +56,8 @@ class _Row:
         return any(_LOOKS_LIKE_DATA.fullmatch(cell[:200]) for cell in self.cells)
 
 
-class _Reading:
-    """The first rows of a file, supposing one delimiter."""
+class _Candidate:
+    """The first rows of a file, as one of the possible delimiters divides them."""
 
     def __init__(self, text: bytes, start: int, dialect: Dialect, request: Request) -> None:
         self.dialect = dialect.fitted_to(text[start:])
@@ -67,23 +67,24 @@ class _Reading:
         self.rows = [row for row in rows if row.filled]
         mentioned = {cell for row in self.rows for cell in row.cells}
         mentioned = set(filter(request.mentions, mentioned - {""}))
-        self.hits = [len(mentioned.intersection(row.cells)) for row in self.rows]
+        self.known_names = [len(mentioned.intersection(row.cells)) for row in self.rows]
 
-    def header(self, is_first: bool) -> int:
+    def header(self, header_is_first: bool) -> int:
         """The row with the most names that the job knows, or else the first that is no title."""
-        if is_first or not self.rows:
+        if header_is_first or not self.rows:
             return 0
-        if max(self.hits):
-            return self.hits.index(max(self.hits))
+        if max(self.known_names):
+            return self.known_names.index(max(self.known_names))
         fullest = max(row.filled for row in self.rows)
         return next(at for at, row in enumerate(self.rows) if 2 * row.filled > fullest)
 
-    def merit(self, is_first: bool) -> tuple[int, bool, float]:
-        if not (rows := self.rows[(at := self.header(is_first)) :]):
+    def score(self, header_is_first: bool) -> tuple[int, bool, float]:
+        """Ranks by the names that the job knows, then by having columns, then by even rows."""
+        if not (rows := self.rows[(at := self.header(header_is_first)) :]):
             return -1, False, 0
         width = len(rows[0].cells)
         alike = sum(len(row.cells) == width for row in rows)
-        return self.hits[at], width > 1, alike / len(self.rows)
+        return self.known_names[at], width > 1, alike / len(self.rows)
 
 
 def _cells(record: bytes, dialect: Dialect) -> list[str]:
@@ -101,43 +102,43 @@ def read_head(
 ) -> Head:
     """`text` is the file's first HEAD_BYTES."""
     if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in text[:2]:
-        raise undecodable(path, "UTF-8")
+        raise encoding_error(path, "UTF-8")
     if len(text) == HEAD_BYTES:
         text = text[: max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1]
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     if settings.skip_rows:
         start += sum(map(len, text[start:].splitlines(keepends=True)[: settings.skip_rows]))
-    is_first = settings.header is not None or bool(settings.skip_rows)
-    reading = _best_reading(path, text, start, settings, request, is_first)
+    header_is_first = settings.header is not None or bool(settings.skip_rows)
+    candidate = _best_candidate(path, text, start, settings, request, header_is_first)
 
-    def stretch(offset: int) -> Stretch:
-        return Stretch(offset, 1 + count_lines(text, offset))
+    def span_from(offset: int) -> Span:
+        return Span(offset, 1 + count_lines(text, offset))
 
     if settings.header is False:
-        rows, listed = reading.rows, tuple(request.entry.listed)
+        rows, listed = candidate.rows, tuple(request.entry.listed)
         if not listed:
             raise RunError(f'{path} has no header, so "columns" must name its columns, in order.')
-        layout = Layout(reading.dialect, listed, _width(len(listed), 0, rows), stretch(start))
+        layout = Layout(candidate.dialect, listed, _width(len(listed), 0, rows), span_from(start))
         return Head(layout, 0, [row.cells for row in rows], _is_spaced(text, layout, rows))
 
-    if not reading.rows:
-        if reading.dialect.lacks_escape(text[start:].partition(b"\n")[0]):
-            raise RunError(f"{path}, line {stretch(start).line}: {ESCAPE_ADVICE}.")
+    if not candidate.rows:
+        if candidate.dialect.lacks_escape(text[start:].partition(b"\n")[0]):
+            raise RunError(f"{path}, line {span_from(start).line}: {ESCAPE_ADVICE}.")
         below = ' below "skipRows"' if settings.skip_rows else ""
         raise RunError(
             f"{path} has no header: it is empty{below}, or its first line has an unclosed quote "
             f"or is over {HEAD_BYTES >> 20} MiB. Mend or remove the file."
         )
-    at = reading.header(is_first)
-    header, rows = reading.rows[at], reading.rows[at + 1 :]
-    where = f"{path}, line {stretch(header.start).line}"
+    at = candidate.header(header_is_first)
+    header, rows = candidate.rows[at], candidate.rows[at + 1 :]
+    where = f"{path}, line {span_from(header.start).line}"
     if any("\ufffd" in cell for cell in header.cells) and "\ufffd".encode() not in text:
-        raise undecodable(where, "UTF-8")
+        raise encoding_error(where, "UTF-8")
     if not (settings.header or (is_lookup and at)):
-        _check_is_header(where, reading, at)
+        _check_is_header(where, candidate, at)
     columns = _names(where, header)
     width = _width(len(columns), len(header.cells), rows)
-    layout = Layout(reading.dialect, columns, width, stretch(header.end))
+    layout = Layout(candidate.dialect, columns, width, span_from(header.end))
     return Head(layout, at, [row.cells for row in rows], _is_spaced(text, layout, rows))
 
 
@@ -151,32 +152,35 @@ def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
     )
 
 
-def _best_reading(
-    path: str, text: bytes, start: int, settings: spec.Source, request: Request, is_first: bool
-) -> _Reading:
-    candidates = settings.delimiter or [d for d in DELIMITERS if d.encode() in text] or ","
-    if not settings.delimiter and "," not in candidates:
-        candidates = [",", *candidates]  # The file may have one column.
-    readings = [
-        _Reading(text, start, Dialect(delimiter, settings.quotes, settings.escape), request)
-        for delimiter in candidates
+def _best_candidate(
+    path: str,
+    text: bytes,
+    start: int,
+    settings: spec.Source,
+    request: Request,
+    header_is_first: bool,
+) -> _Candidate:
+    delimiters = settings.delimiter or [d for d in DELIMITERS if d.encode() in text] or ","
+    if not settings.delimiter and "," not in delimiters:
+        delimiters = [",", *delimiters]  # The file may have one column.
+    candidates = [
+        _Candidate(text, start, Dialect(delimiter, settings.quotes, settings.escape), request)
+        for delimiter in delimiters
     ]
-    best = max(reading.merit(is_first) for reading in readings)
-    winners = [reading for reading in readings if reading.merit(is_first) == best]
+    best = max(candidate.score(header_is_first) for candidate in candidates)
+    winners = [candidate for candidate in candidates if candidate.score(header_is_first) == best]
     if len(winners) > 1 and best[1]:
-        delimiters = names.listing(winner.dialect.delimiter for winner in winners)
-        raise RunError(
-            f'{path} could be separated by any of {delimiters}. Set "delimiter" in "source".'
-        )
+        tied = names.listing(winner.dialect.delimiter for winner in winners)
+        raise RunError(f'{path} could be separated by any of {tied}. Set "delimiter" in "source".')
     return winners[0]
 
 
-def _check_is_header(where: str, reading: _Reading, at: int) -> None:
-    above, header, below = reading.rows[:at], reading.rows[at], reading.rows[at + 1 :]
-    if reading.hits[at]:
-        is_plain = all(row.filled < header.filled and not header.looks_like_data for row in above)
+def _check_is_header(where: str, candidate: _Candidate, at: int) -> None:
+    above, header, below = candidate.rows[:at], candidate.rows[at], candidate.rows[at + 1 :]
+    if candidate.known_names[at]:
+        is_certain = all(row.filled < header.filled and not header.looks_like_data for row in above)
     elif above:
-        is_plain = not header.looks_like_data and any(row.looks_like_data for row in below)
+        is_certain = not header.looks_like_data and any(row.looks_like_data for row in below)
     elif header.looks_like_data:
         raise RunError(
             f'{where} looks like data, not like a header. In "source", set "header": false and '
@@ -185,7 +189,7 @@ def _check_is_header(where: str, reading: _Reading, at: int) -> None:
         )
     else:
         return
-    if not is_plain:
+    if not is_certain:
         raise RunError(
             f'{where} may be the header, but there is text above it. In "source", set "skipRows" '
             'to the number of lines above the header, or "header": true if the first line is it.'
@@ -193,8 +197,10 @@ def _check_is_header(where: str, reading: _Reading, at: int) -> None:
 
 
 def _names(where: str, header: _Row) -> tuple[str, ...]:
-    """A column without a name is named by its number. A trailing one is padding: a value there
-    has more likely been pushed out of its own, protected, column."""
+    """A column without a name is named by its number, unless it is at the end of the header.
+
+    There it is padding. An unquoted delimiter could push a protected value into it.
+    """
     cells = list(header.cells)
     while not cells[-1]:
         cells.pop()

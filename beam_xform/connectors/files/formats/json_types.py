@@ -1,6 +1,7 @@
 """Types for JSON values: worked out from a sample, then enforced on every line.
 
-Whatever has no single type, or would be respelt by one, stays raw JSON text.
+A value stays raw JSON text if its column has no single type, or if parsing would change how it is
+written, as from 1.10 to 1.1.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,9 @@ _SCALARS = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float
 _SCALAR = str | bool | int | float | None
 _NULL = msgspec.Raw(b"null")
 OUTLINE = b"beam_xform.outline"
-"""Field metadata, of a nested value that is passed on as raw JSON."""
+"""Field metadata that lists the known keys in a raw JSON column, so that a new one is noticed."""
 _MOST_KEYS = 1000
-"""An object with more is a map whose keys are data."""
+"""An object with more keys is taken to be a map, whose keys are data."""
 
 
 def infer(values: Sequence[Any], depth: int = 0) -> pa.DataType:
@@ -68,7 +69,7 @@ def merge(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 
 def settled(kind: pa.DataType, keep_spelling: bool) -> pa.DataType:
-    """Decide what the sample left open."""
+    """The type with text for what was always null, and JSON for what must be passed on as it is."""
     if kind == pa.null():
         return pa.string()
     if kind == pa.struct([]) or (keep_spelling and kind == pa.float64()):
@@ -128,7 +129,7 @@ def raw_json(values: Sequence[msgspec.Raw | None]) -> pa.Array:
 
 
 def to_arrow(values: Sequence[Any], kind: pa.DataType, column: str) -> pa.Array:
-    """Values that were decoded as `python_type(kind)`."""
+    """Converts values that were decoded as `python_type(kind)`."""
     if kind == types.JSON:
         return raw_json(values)
     if kind == pa.float64():

@@ -1,4 +1,4 @@
-"""Reads JSON Lines, with a schema worked out from the start of each file."""
+"""Reads and writes JSON Lines. The schema is inferred from the start of each file."""
 
 import codecs
 import json
@@ -8,32 +8,42 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import starmap
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_xform.connectors.base import Request, Usage
 from beam_xform.connectors.files.formats import json_types
-from beam_xform.connectors.files.formats.base import Rows, Selection, align, unexamined
-from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch, undecodable
-from beam_xform.errors import RunError, warning
+from beam_xform.connectors.files.formats.base import Rows, Selection, Writer, align, unexamined
+from beam_xform.connectors.files.formats.lines import (
+    BlockParser,
+    LineReader,
+    Span,
+    base64_warning,
+    encoding_error,
+)
+from beam_xform.errors import Finding, RunError, warning
 from beam_xform.job import spec
-from beam_xform.model import json_shape, names, parsing, paths, types
-from beam_xform.model.arrays import batch_of
+from beam_xform.model import arrays, json_shape, names, parsing, paths, types
 from beam_xform.model.chunk import Reject
 from beam_xform.model.findings import Note
 from beam_xform.model.parsing import BadValue
 from beam_xform.model.paths import ITEMS, Path
-from beam_xform.model.text import as_text
+from beam_xform.model.text import as_json, as_text
 
+SAMPLE_BYTES = 1 << 20
+_WHOLE = Span(offset=0, line=1)
+_SHAPELESS = (pa.null(), pa.struct([]))
+_OBJECT = msgspec.json.Decoder(dict, float_hook=float)
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _FOR_ANY_VALUE = '"json" or "string"'
 _FOR_NUMBERS = f'"double", "decimal(p,s)", {_FOR_ANY_VALUE}'
 
 
 class _NewKey(BadValue):
-    """No reject: the row is sound, and the job has to decide about the key."""
+    """Stops the run and is never a reject, since the job has to say what becomes of the key."""
 
 
 def _retype(path: str, choices: str) -> str:
@@ -63,7 +73,7 @@ def _parsed(
     return field, parsing.parse(as_text(raw), field.with_name(path), date_format)
 
 
-class JsonlParser(BlockParser):
+class _Parser(BlockParser):
     def __init__(self, request: Request, path: str, keys: list[str], selection: Selection) -> None:
         super().__init__(path, selection.max_rejects)
         self.selection = selection
@@ -108,7 +118,7 @@ class JsonlParser(BlockParser):
                 "the line is not one whole JSON object, free of NaN, comments and trailing commas"
             ) from None
         columns = {name: self._as_declared(name, values) for name, values in columns.items()}
-        return Rows(batch_of(columns, len(records)), left_behind=left_behind)
+        return Rows(arrays.batch_of(columns, len(records)), left_behind=left_behind)
 
     def _decode(self, text: bytes) -> tuple[list[Any], list[str]]:
         if self.inner_keys:
@@ -142,7 +152,7 @@ class JsonlParser(BlockParser):
         return values
 
     def _mismatch(self, message: str) -> BadValue:
-        """msgspec's words may quote the line, so only the path in them is used."""
+        """msgspec's message may quote the line, so only the path in them is used."""
         if not (place := re.search(r"- at `\$(?:\[\d+\])?\.(.*)`$", message)):
             return BadValue("the line is not a JSON object")
         column = next((key for key in self.fields if key == place[1]), None) or next(
@@ -164,12 +174,6 @@ class JsonlParser(BlockParser):
         if isinstance(flaw, _NewKey):
             raise RunError(f"{reject.file}, line {reject.line} {reject.reason}")
         return super().set_aside(reject, flaw)
-
-
-SAMPLE_BYTES = 1 << 20
-_SHAPELESS = (pa.null(), pa.struct([]))
-_WHOLE = Stretch(offset=0, line=1)
-_OBJECT = msgspec.json.Decoder(dict, float_hook=float)
 
 
 def _boundary(text: bytes, is_last: bool) -> int:
@@ -206,15 +210,15 @@ class JsonlReader(LineReader):
     def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
         return pa.schema(self._settled(field.name, field.type, usage) for field in schema)
 
-    def split(self, path: str) -> Iterator[tuple[list[str], Stretch]]:
+    def split(self, path: str) -> Iterator[tuple[list[str], Span]]:
         keys = list(json_types.by_key(self._sample(path)))
-        for stretch in self.stretches(path, _WHOLE, _boundary):
-            yield keys, stretch
+        for lines in self.spans(path, _WHOLE, _boundary):
+            yield keys, lines
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
-        keys, stretch = span
-        parser = JsonlParser(self.request, path, keys, selection)
-        for line, text in self.blocks(path, stretch, _boundary):
+        keys, lines = span
+        parser = _Parser(self.request, path, keys, selection)
+        for line, text in self.blocks(path, lines, _boundary):
             self._check_nesting(path, line, text)
             yield parser.rows(line, text.removeprefix(codecs.BOM_UTF8))
 
@@ -222,7 +226,7 @@ class JsonlReader(LineReader):
         with self.text(path) as stream:
             text = stream.read(SAMPLE_BYTES)
         if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise undecodable(path, "UTF-8")
+            raise encoding_error(path, "UTF-8")
         if len(text) == SAMPLE_BYTES and b"\n" not in text:
             _, text = next(self.blocks(path, _WHOLE, _boundary))
         self._check_nesting(path, 1, text)
@@ -254,7 +258,7 @@ class JsonlReader(LineReader):
         return column
 
     def _search(self, schema: pa.Schema, files: Sequence[str]) -> list[dict[str, Any]]:
-        """Later lines with those keys that the job names and the sample lacks."""
+        """Looks through the files for lines with a key that the job names and the sample lacks."""
         seen = {field.name for column in schema for field in types.walk(column)}
         words = [*self.request.words, *self.request.entry.listed]
         keys = {word if word in seen else word.rstrip("[]").rpartition(".")[2] for word in words}
@@ -291,3 +295,19 @@ def _strings_at(values: Iterable[Any], steps: Sequence[str | None]) -> Iterator[
             yield from [value] * isinstance(value, str)
         elif value:
             yield from _strings_at(value if steps[0] is ITEMS else [value.get(steps[0])], steps[1:])
+
+
+class JsonlWriter(Writer):
+    is_text = True
+
+    def fit(self, field: pa.Field) -> Finding | None:
+        return base64_warning(field, "JSON")
+
+    def as_stored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        texts = [as_json(column) for column in batch.columns]
+        columns = [pc.if_else(pc.equal(text, "null"), None, text) for text in texts]
+        return pa.record_batch([text.cast(types.JSON) for text in columns], batch.schema.names)
+
+    def write(self, file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        for batch in batches:
+            file.write(arrays.content(arrays.concat(as_json(batch.to_struct_array()), "\n")))

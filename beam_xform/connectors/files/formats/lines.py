@@ -15,7 +15,8 @@ import pyarrow as pa
 from beam_xform import storage
 from beam_xform.connectors.files.formats import base
 from beam_xform.connectors.files.formats.base import Reader, Rows, is_gzip
-from beam_xform.errors import RunError
+from beam_xform.errors import Finding, RunError, warning
+from beam_xform.model import names, types
 from beam_xform.model.chunk import Reject, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
@@ -23,8 +24,8 @@ MAX_ROW_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Whole records of a file's UTF-8 text. Without a length, all from the offset on."""
+class Span:
+    """A run of whole records in a file's UTF-8 text. With no length, it goes to the file's end."""
 
     offset: int
     line: int
@@ -48,7 +49,7 @@ def count_lines(text: bytes, end: int | None = None) -> int:
     return feeds or text.count(b"\r", 0, end)
 
 
-def undecodable(where: str, encoding: str) -> RunError:
+def encoding_error(where: str, encoding: str) -> RunError:
     return RunError(
         f'{where}: the text is not {encoding}. Set "encoding" in "source" to what the file was '
         'saved in, such as "cp1252" or "utf-16".'
@@ -73,7 +74,7 @@ class LineReader(Reader):
             try:
                 yield stream
             except UnicodeError:
-                raise undecodable(path, self.settings.encoding) from None
+                raise encoding_error(path, self.settings.encoding) from None
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 raise RunError(f"{path} is not a whole gzip file. Copy it again.") from None
 
@@ -85,28 +86,24 @@ class LineReader(Reader):
                 size += len(more)
         return size
 
-    def stretches(self, path: str, rest: Stretch, boundary: Boundary) -> Iterator[Stretch]:
-        """One scan for record boundaries, unless the file can only be read from its start."""
+    def spans(self, path: str, rest: Span, boundary: Boundary) -> Iterator[Span]:
+        """Divides the file between records, unless it can only be read from its start."""
         if is_gzip(path) or not self.is_utf_8 or storage.version(path)[0] <= base.CHUNK_BYTES:
             yield rest
         else:
-            yield from (stretch for stretch, _ in self._scan(path, rest, boundary))
+            yield from (span for span, _ in self._scan(path, rest, boundary))
 
-    def blocks(
-        self, path: str, stretch: Stretch, boundary: Boundary
-    ) -> Iterator[tuple[int, bytes]]:
-        """The stretch in blocks of whole records, each with the number of its first line."""
-        if stretch.length is None:
-            for found, text in self._scan(path, stretch, boundary):
+    def blocks(self, path: str, span: Span, boundary: Boundary) -> Iterator[tuple[int, bytes]]:
+        """The span in blocks of whole records, each with the number of its first line."""
+        if span.length is None:
+            for found, text in self._scan(path, span, boundary):
                 yield found.line, text[: found.length]
         else:
             with self.text(path) as stream:
-                stream.seek(stretch.offset)
-                yield stretch.line, stream.read(stretch.length)
+                stream.seek(span.offset)
+                yield span.line, stream.read(span.length)
 
-    def _scan(
-        self, path: str, rest: Stretch, boundary: Boundary
-    ) -> Iterator[tuple[Stretch, bytes]]:
+    def _scan(self, path: str, rest: Span, boundary: Boundary) -> Iterator[tuple[Span, bytes]]:
         offset, line, text = rest.offset, rest.line, b""
         with self.text(path) as stream:
             stream.read(offset)
@@ -120,7 +117,7 @@ class LineReader(Reader):
                     line += count_lines(text, flaw.offset)
                     raise RunError(f"{path}, line {line}: {flaw.reason}") from None
                 if end:
-                    yield Stretch(offset, line, end), text
+                    yield Span(offset, line, end), text
                     offset, line, text = offset + end, line + count_lines(text, end), text[end:]
                 if not more:
                     return
@@ -132,18 +129,18 @@ class LineReader(Reader):
 
 
 class BlockParser(ABC):
-    """Parses the blocks of one file. Only a block that fails is taken apart."""
+    """Parses the blocks of one file. A block that fails is halved until its bad rows are found."""
 
     def __init__(self, path: str, max_rejects: int) -> None:
         self.path, self.max_rejects, self.rejected = path, max_rejects, 0
 
     @abstractmethod
     def parse(self, text: bytes) -> Rows:
-        """All the records, or BadValue."""
+        """Raises BadValue if any of the records cannot be read."""
 
     @abstractmethod
     def records(self, text: bytes) -> list[bytes]:
-        """Each with its line end."""
+        """Divides the text into records, each with its line end."""
 
     def rows(self, line: int, text: bytes) -> Rows:
         try:
@@ -164,7 +161,7 @@ class BlockParser(ABC):
             text.decode()
         except UnicodeDecodeError as flaw:
             where = f"{self.path}, line {line + count_lines(text, flaw.start)}"
-            raise undecodable(where, "UTF-8") from None
+            raise encoding_error(where, "UTF-8") from None
 
     def _bisect(self, line: int, records: Sequence[bytes]) -> Iterator[Rows | Reject]:
         try:
@@ -182,3 +179,12 @@ class BlockParser(ABC):
         if self.rejected > self.max_rejects:
             raise too_many_rejects(reject, self.max_rejects)
         return reject
+
+
+def base64_warning(field: pa.Field, format_name: str) -> Finding | None:
+    if not any(types.is_bytes(inner.type) for inner in types.walk(field)):
+        return None
+    message = (
+        f"{format_name} has no bytes, so those of {names.quote(field.name)} are written as Base64."
+    )
+    return warning("partial-type", message, field.name)

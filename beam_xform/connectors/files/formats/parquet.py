@@ -149,7 +149,7 @@ def _repeats(values: pa.Array) -> bool:
 
 
 def _compresses(values: pa.Array) -> bool:
-    """Snappy takes longest over what it cannot shrink, such as pseudonyms."""
+    """Whether Snappy is worth its time. It is slowest on text that it cannot shrink."""
     if values.type != pa.string():
         return True
     sample = arrays.content(values)[:_PROBED_BYTES]

@@ -1,4 +1,7 @@
-"""Where CSV records end. Arrow accepts an unclosed quote and swallows rows, so this comes first."""
+"""Finds where CSV records end, and checks their quotes.
+
+This runs before Arrow parses them, since Arrow accepts an unclosed quote and swallows rows.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -31,7 +34,9 @@ class Dialect:
     pads_quotes: bool = False
     """Whether spaces around a quoted cell are padding, as in `"id", "name"`."""
     pads_delimiters: bool = False
+    """Whether a space usually follows a delimiter, so that rows cannot be told from prose."""
     quotes_every_cell: bool = False
+    """Whether the first rows quote all their cells. A swallowed row would then have quotes too."""
 
     def fitted_to(self, head: bytes) -> Self:
         """The dialect with the habits that the start of a file shows."""

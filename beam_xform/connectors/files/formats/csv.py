@@ -1,14 +1,16 @@
-"""Reads CSV and TSV: every cell as text, unless the job gives its column a type."""
+"""Reads and writes CSV and TSV. A cell is read as text unless the job gives its column a type."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from beam_xform.connectors.files.formats.base import Rows, Selection
+from beam_xform.connectors.files.formats import json_types
+from beam_xform.connectors.files.formats.base import Rows, Selection, Writer
+from beam_xform.connectors.files.formats.csv_dialect import ESCAPE_ADVICE
 from beam_xform.connectors.files.formats.csv_layout import (
     DELIMITERS,
     HEAD_BYTES,
@@ -16,13 +18,15 @@ from beam_xform.connectors.files.formats.csv_layout import (
     Layout,
     read_head,
 )
-from beam_xform.connectors.files.formats.csv_syntax import ESCAPE_ADVICE
-from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Stretch
-from beam_xform.errors import RunError, warning
-from beam_xform.model import names, parsing
-from beam_xform.model.arrays import batch_of, empty_batch, single_batch
+from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Span, base64_warning
+from beam_xform.errors import Finding, RunError, warning
+from beam_xform.model import arrays, names, parsing, types
 from beam_xform.model.findings import Note
 from beam_xform.model.parsing import BadValue
+from beam_xform.model.text import as_text
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?$"
 
 
 class CsvReader(LineReader):
@@ -52,15 +56,15 @@ class CsvReader(LineReader):
         # Only whether a timestamp has a zone can differ, where one file showed no value.
         return other if getattr(other, "tz", None) else one
 
-    def split(self, path: str) -> Iterator[tuple[Layout, Stretch]]:
+    def split(self, path: str) -> Iterator[tuple[Layout, Span]]:
         layout = self._head(path).layout
-        for stretch in self.stretches(path, layout.body, layout.boundary):
-            yield layout, stretch
+        for span in self.spans(path, layout.body, layout.boundary):
+            yield layout, span
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
-        layout, stretch = span
+        layout, body = span
         parser = _Parser(self, path, layout, selection)
-        for line, text in self.blocks(path, stretch, layout.boundary):
+        for line, text in self.blocks(path, body, layout.boundary):
             yield parser.rows(line, text)
 
     def _head(self, path: str) -> Head:
@@ -127,15 +131,16 @@ class _Parser(BlockParser):
         by_name = dict(zip(self.layout.names, filled.columns, strict=False))
         columns = {to.name: self._typed(by_name[name], to) for name, to in self.fields.items()}
         return Rows(
-            batch_of(columns, filled.num_rows),
+            arrays.batch_of(columns, filled.num_rows),
             blank=cells.num_rows - filled.num_rows,
             left_behind=self.left_behind,
         )
 
     def _check_no_header(self, cells: pa.RecordBatch) -> None:
-        """As where files were joined. If the order changes there, so does what each cell holds."""
-        own = [names.fold(name) for name in self.layout.names]
-        if len(own) == 1:
+        """Concatenated files repeat their header. If its order differs, later values would land in
+        the wrong columns."""
+        folded = [names.fold(name) for name in self.layout.names]
+        if len(folded) == 1:
             return
         for at in range(cells.num_columns):
             if not (is_name := pc.is_in(cells.column(at), self._headings)).true_count:
@@ -143,9 +148,9 @@ class _Parser(BlockParser):
             cells = cells.filter(is_name)
         for row in cells.to_pylist():
             found = [names.fold(cell.removeprefix("\ufeff")) for cell in row.values()]
-            if found == own:
+            if found == folded:
                 raise BadValue("the row repeats the header")
-            if sorted(found) == sorted(own):
+            if sorted(found) == sorted(folded):
                 raise RunError(
                     f"{self.path} has a row with the names of its columns in another order, so "
                     "values would go under the wrong names. Split the file there, or mend the "
@@ -160,7 +165,7 @@ class _Parser(BlockParser):
     def _cells(self, text: bytes) -> pa.RecordBatch:
         schema = pa.schema((str(number), pa.string()) for number in range(self.layout.width))
         if not text:
-            return empty_batch(schema)
+            return arrays.empty_batch(schema)
         table = csv.read_csv(
             pa.BufferReader(text),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=schema.names),
@@ -168,7 +173,7 @@ class _Parser(BlockParser):
                 delimiter=self.dialect.delimiter,
                 quote_char=self.dialect.quotes is not False and '"',
                 newlines_in_values=True,
-                ignore_empty_lines=self.layout.width > 1,  # Otherwise it is a NULL.
+                ignore_empty_lines=self.layout.width > 1,  # With one column, it is a NULL.
             ),
             csv.ConvertOptions(
                 column_types=schema,
@@ -177,7 +182,7 @@ class _Parser(BlockParser):
                 quoted_strings_can_be_null=False,
             ),
         )
-        return single_batch(table)
+        return arrays.single_batch(table)
 
     def _typed(self, text: pa.StringArray, field: pa.Field) -> pa.Array:
         if spellings := self.reader.settings.null_values:
@@ -191,3 +196,64 @@ def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:
     if not all(column.null_count for column in cells.columns):
         return cells
     return cells.filter(reduce(pc.or_, (column.is_valid() for column in cells.columns)))
+
+
+def _cell_text(field: pa.Field, values: pa.Array) -> pa.StringArray:
+    """A JSON string keeps its quotes, or else "123" could not be told from 123."""
+    is_json = values.type == types.JSON and not json_types.is_undecided(field)
+    return values.storage if is_json else as_text(values)
+
+
+class CsvWriter(Writer):
+    """NULL is an empty cell, and the empty string a quoted one."""
+
+    is_text = True
+    usual_delimiter: ClassVar[str] = ","
+
+    @property
+    def delimiter(self) -> str:
+        return self.settings.delimiter or self.usual_delimiter
+
+    def fit(self, field: pa.Field) -> Finding | None:
+        if pa.types.is_nested(field.type):
+            message = (
+                f"CSV has no nested values, so {names.quote(field.name)} is written as JSON text."
+            )
+            return warning("partial-type", message, field.name)
+        return base64_warning(field, "CSV")
+
+    def as_stored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = list(map(self._formulas_escaped, map(_cell_text, batch.schema, batch.columns)))
+        headings = self._formulas_escaped(pa.array(batch.schema.names)).to_pylist()
+        return pa.record_batch(columns, names=headings)
+
+    def write(self, file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        headings = self._cells(self._formulas_escaped(pa.array(schema.names))).to_pylist()
+        file.write(f"{self.delimiter.join(headings)}\n".encode())
+        for batch in batches:
+            cells = map(self._cells, self.as_stored(batch).columns)
+            rows = pc.binary_join_element_wise(*cells, self.delimiter, null_handling="replace")
+            file.write(arrays.content(arrays.concat(rows, "\n")))
+
+    def _formulas_escaped(self, text: pa.StringArray) -> pa.StringArray:
+        if not self.settings.escape_formulas:
+            return text
+        is_formula = pc.and_not(
+            pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER)
+        )
+        return pc.if_else(is_formula, arrays.concat("'", text), text)
+
+    def _cells(self, text: pa.StringArray) -> pa.StringArray:
+        # A spreadsheet may split at another delimiter than ours, and find a formula after it.
+        others = ",;\t" if self.settings.escape_formulas else ""
+        needs_quotes = pc.equal(text, "")
+        for character in arrays.occurring(text, f'"\r\n{self.delimiter}{others}'):
+            needs_quotes = pc.or_(needs_quotes, pc.match_substring(text, character))
+        if not needs_quotes.true_count:
+            return text
+        quoted = arrays.concat('"', pc.replace_substring(text, '"', '""'), '"')
+        return pc.if_else(needs_quotes, quoted, text)
+
+
+class TsvWriter(CsvWriter):
+    usual_delimiter = "\t"
