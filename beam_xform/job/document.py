@@ -49,10 +49,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def read(path: str, what: str) -> Any:
     """The JSON in a file. Fractions keep their digits, since a lookup compares them as text."""
     with guard(f"read the {what} {path}"):
+        storage.check_scheme(path)
+        if storage.is_file(path) and storage.version(path)[0] <= MAX_BYTES:
+            _check_shape(path, f"The {what} {path}")
         text = storage.read_text(path, what, MAX_BYTES)
         if not text.strip():
             raise invalid("bad-json", f"The {what} {path} is empty.")
-        _check_limits(f"The {what} {path}", text)
         try:
             content = json.loads(text, object_pairs_hook=_object, parse_float=Decimal)
             flaws = list(_repeated_keys(content, ()))
@@ -69,9 +71,10 @@ def read(path: str, what: str) -> Any:
         return content
 
 
-def _check_limits(file: str, text: str) -> None:
+def _check_shape(path: str, file: str) -> None:
     """Parsed JSON takes over ten times the memory of its text, so this comes first."""
-    marks = json_shape.brackets(text.encode()).replace(b"\n", b"")
+    with storage.open_file(path) as stream:
+        marks = json_shape.brackets(iter(lambda: stream.read(1 << 20), b"")).replace(b"\n", b"")
     if marks.count(b"[", 1) > MAX_OBJECTS:
         raise invalid(
             "too-large",

@@ -163,6 +163,12 @@ def test_postgres_types_in_sqlite(project, every_postgres_type, sqlite):
     assert {"numeric(40,30)", "integer[]"} <= set(partial) and "price" not in partial
 
 
+def test_a_postgres_json_string_keeps_its_quotes_in_csv(project, every_postgres_type):
+    source = every_postgres_type.settings
+    project.job(source=source, target={"format": "csv"}, columns=["id", "jsonb"]).run()
+    assert [row["jsonb"] for row in project.rows() if row["jsonb"]] == POSTGRES["jsonb"]
+
+
 @pytest.mark.parametrize("file_format", ["parquet", "csv", "jsonl", "avro"])
 def test_postgres_types_in_files(project, every_postgres_type, file_format):
     renames = [f'rename "{kind}" c{at}' for at, kind in enumerate(POSTGRES)]

@@ -242,7 +242,7 @@ class JsonlReader(LineReader):
     def _check_nesting(self, path: str, first_line: int, text: bytes) -> None:
         if self.own_output:  # It holds whatever a database's JSON column did.
             return
-        if (deep := json_shape.too_deep_line(json_shape.brackets(text))) is not None:
+        if (deep := json_shape.too_deep_line(json_shape.brackets([text]))) is not None:
             limit = f"the limit of {types.MAX_NESTING} levels"
             raise RunError(f"{path}, line {first_line + deep} nests beyond {limit}.")
 
