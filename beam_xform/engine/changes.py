@@ -50,7 +50,7 @@ class ChangeRules:
         return cls(table.output, table.key, table.chain.depends_on, filters, tested, ignored)
 
     def numbered(self, changes: Changes, last: int) -> Changes:
-        """The changes as the directives take them, numbered on from `last`."""
+        """Prepares changes for the directives, and numbers them on from `last`."""
         is_old = changes.are(Op.BEFORE)
         sequence = pa.array(last + 2 * np.cumsum(~is_old) + is_old, pa.int64())
         rows = changes.tally.rows
@@ -68,7 +68,7 @@ class ChangeRules:
         return changes
 
     def settled(self, changes: Changes) -> Changes:
-        """The changes as the target takes them. What directives made of a missing cell is void."""
+        """Prepares changes for the target. What directives made of a missing cell is discarded."""
         is_insert, is_update = changes.are(Op.INSERT), changes.are(Op.UPDATE)
         columns, missing = [], {}
         for name, values in zip(self.output.schema.names, changes.batch.columns, strict=True):

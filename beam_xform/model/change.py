@@ -132,7 +132,7 @@ class Changes(Chunk):
         ]
 
     def _with_only_the_key(self, rows: Flags, columns: FilterColumns) -> Self:
-        """Those rows as old images, so that no later directive sees what the filter refused."""
+        """Blanks all but the key, so that no later directive sees a row that the filter refused."""
         cells = [
             blanked(values, rows) if name in columns.made_from_those else values
             for name, values in zip(self.batch.schema.names, self.batch.columns, strict=True)
@@ -151,5 +151,5 @@ def as_flags(flags: pa.BooleanArray) -> Flags:
 
 
 def blanked(values: pa.Array, cells: Flags) -> pa.Array:
-    """With NULL in those cells."""
+    """Gives the values with NULL in the flagged cells."""
     return values.take(pa.array(np.arange(len(cells)), mask=cells)) if cells.any() else values

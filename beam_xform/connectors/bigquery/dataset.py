@@ -115,7 +115,7 @@ def _default_project() -> str:
 
 @contextmanager
 def asking(doing: str) -> Iterator[None]:
-    """Google's failures in plain words. Its own can quote a row."""
+    """Rewords Google's failures, because its own messages can quote a row."""
     try:
         yield
     except GoogleAuthError:

@@ -18,10 +18,10 @@ from beam_xform import storage
 from beam_xform.connectors.base import OutputTable, Report, StagedTable
 from beam_xform.connectors.bigquery import columns, naming
 from beam_xform.connectors.bigquery.dataset import Dataset
-from beam_xform.connectors.bigquery.merge import Merge
 from beam_xform.connectors.bigquery.replacing import is_own, side_by_side
 from beam_xform.connectors.bigquery.runs import RunRecord, Runs
 from beam_xform.connectors.bigquery.staging import LoadFiles
+from beam_xform.connectors.bigquery.statements import Merge
 from beam_xform.connectors.changes.merging import joined, unpacked
 from beam_xform.connectors.changes.stops import (
     START_AFRESH,
@@ -36,7 +36,7 @@ from beam_xform.model.text import as_json
 
 _PROGRESS = "partlyApplied"
 _MERGE_BYTES = 128 << 20
-"""Of the changes that are held in memory, to become one MERGE."""
+"""How many bytes of changes are held in memory to become one MERGE."""
 _MOST_MERGES = 99
 """A transaction may change 100 tables, and that of the runs is one."""
 _SCRIPT_BYTES = 900_000
@@ -99,7 +99,7 @@ class Merging:
                 last = entry
             return self._transact(last, report, final)
         finally:
-            with suppress(Exception):  # They expire.
+            with suppress(Exception):  # Staging tables that are left behind expire.
                 side_by_side(self.dataset.delete, [merge.name for merge in merges])
 
     def _check(self, table: OutputTable) -> None:
@@ -162,7 +162,7 @@ def _gathered(staged: StagedTable, after: int) -> Iterator[Changes]:
 
 
 def _progress(staged: StagedTable, sequence: int) -> dict[str, object]:
-    """With a digest, since an event file that arrives late gives the numbers to other changes."""
+    """Records how far a table got. The digest shows if a late event file renumbers the changes."""
     digest = hashlib.sha256()
     for changes in _staged(staged):
         values = [

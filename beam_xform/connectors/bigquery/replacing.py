@@ -115,7 +115,7 @@ class Replacing:
             settings = bigquery.CopyJobConfig(write_disposition="WRITE_TRUNCATE")
             source, to = self.dataset.table(loaded), self.dataset.table(name)
             client.copy_table(source, to, job_config=settings).result()
-            if not is_own(table := client.get_table(to)):  # No document promises that it stays.
+            if not is_own(table := client.get_table(to)):  # A copy may drop the label.
                 table.labels = _OWN_LABEL
                 client.update_table(table, ["labels"])
 
@@ -126,7 +126,7 @@ class Replacing:
         return table
 
     def _abandoned(self) -> list[str]:
-        """By runs that were killed."""
+        """Lists the staging tables that killed runs left behind."""
         long_ago = datetime.now(UTC) - ABANDONED_AFTER
         return [
             table.table_id
@@ -140,6 +140,6 @@ def is_own(table: bigquery.Table) -> bool:
 
 
 def side_by_side(act: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """A job takes seconds, however small its table."""
+    """Acts on several items at once, as a BigQuery job takes seconds however small it is."""
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(act, items))

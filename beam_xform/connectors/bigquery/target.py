@@ -20,10 +20,10 @@ from beam_xform.connectors.base import (
 )
 from beam_xform.connectors.bigquery import columns, naming, replacing, runs, staging
 from beam_xform.connectors.bigquery.dataset import BRIEFLY, Dataset, asking
-from beam_xform.connectors.bigquery.merge import IS_DELETED
 from beam_xform.connectors.bigquery.merging import Merging
 from beam_xform.connectors.bigquery.runs import Runs
 from beam_xform.connectors.bigquery.staging import Bucket, LoadFiles
+from beam_xform.connectors.bigquery.statements import IS_DELETED
 from beam_xform.connectors.bigquery.table import BigQueryTable
 from beam_xform.connectors.changes.merging import packed
 from beam_xform.connectors.changes.own_columns import SEQUENCE_NUM, LiveRows, clashes

@@ -30,7 +30,7 @@ def unreadable(table: CapturedTable, column: str, flaw: BadValue) -> RunError:
 
 
 class Images:
-    """Gathers changes to any of the tables, one at a time. Drain it when it is full, and last.
+    """Gathers changes one at a time. Drain it whenever it is full, and at the end.
 
     `size` is about how many bytes the change took in the log.
     """
@@ -55,7 +55,7 @@ class Images:
         if old is not None:
             self._add(table, Op.BEFORE, old, 0)
             if MISSING in new:
-                # A value that is too large to repeat is not NULL, whatever the old image says.
+                # Only large values are left out, so a NULL in the old image cannot be the value.
                 pairs = zip(old, new, strict=True)
                 new = [was if cell is MISSING and was is not None else cell for was, cell in pairs]
         self._add(table, Op.UPDATE, new, size)

@@ -34,7 +34,7 @@ def netted(table: OutputTable, changes: Changes) -> Net:
 
 
 def superseded(last: Report | None, follows: str | None) -> str | None:
-    """The run whose report the next one replaces. None for the snapshot's, which is kept."""
+    """Gives the run whose report the next one replaces, or None as a snapshot's is kept."""
     if not last or last["runId"] != follows:
         raise overtaken()
     return None if last["changes"]["snapshotRunId"] == follows else follows

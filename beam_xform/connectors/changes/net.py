@@ -1,4 +1,4 @@
-"""What a run of changes comes to for each key, so that a target can apply it as a set."""
+"""The net effect of consecutive changes on each key, which a target can apply as a set."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Net:
     """The sequence number of the last truncate."""
     rows: pa.RecordBatch
     sequence: pa.Int64Array
-    """Of the last change to each of `rows`."""
+    """The sequence number of the last change to each of `rows`."""
     missing: Mapping[str, pa.BooleanArray]
     """By column, where it has any: the cells of `rows` that only the target can supply. They are
     NULL here. If the target lacks the row, raise `missing_value`."""
@@ -70,16 +70,16 @@ def net(table: OutputTable, changes: Changes) -> Net:
 
     columns, missing = [], {}
     for name, values in zip(changes.batch.schema.names, changes.batch.columns, strict=True):
-        giving = staying
+        supplier = staying
         if name in changes.missing:
             is_missing = as_flags(changes.missing[name])
-            giving = _ends(np.where(is_missing, follows, own))[staying]
-            is_open = is_missing[giving]
-            if is_gone[giving].any() or (truncates is not None and is_open.any()):
+            supplier = _ends(np.where(is_missing, follows, own))[staying]
+            needs_target = is_missing[supplier]
+            if is_gone[supplier].any() or (truncates is not None and needs_target.any()):
                 raise missing_value(table.name)
-            if is_open.any():
-                missing[name] = pa.array(is_open)
-        columns.append(values.take(giving))
+            if needs_target.any():
+                missing[name] = pa.array(needs_target)
+        columns.append(values.take(supplier))
     return Net(
         truncates,
         pa.record_batch(columns, schema=changes.batch.schema),
@@ -106,7 +106,7 @@ def check_keys_stay_distinct(table: OutputTable, changes: Changes) -> None:
 
 
 def key_numbers(keys: pa.RecordBatch) -> Indices:
-    """Equal for rows whose keys are equal."""
+    """Numbers the rows so that two get the same number exactly if their keys are equal."""
     numbers = np.zeros(len(keys), np.int64)
     for values in keys.columns:
         plain = values.storage if isinstance(values, pa.ExtensionArray) else values
@@ -126,7 +126,7 @@ def _recurring(rows: pa.RecordBatch, among: Flags) -> Flags:
 
 
 def _neighbours(keys: Indices) -> tuple[Indices, Flags]:
-    """For each row: the one before it with its key, or -1; and whether none comes after it."""
+    """Gives each row's predecessor with the same key (or -1), and whether it is the key's last."""
     order = np.argsort(keys, kind="stable")
     repeats = keys[order[1:]] == keys[order[:-1]]
     earlier, is_last = np.full(len(keys), -1), np.ones(len(keys), bool)
@@ -136,7 +136,7 @@ def _neighbours(keys: Indices) -> tuple[Indices, Flags]:
 
 
 def _ends(links: Indices) -> Indices:
-    """Where following the links leads: to a row that links to itself."""
+    """Follows the links from each row, up to a row that links to itself."""
     while not np.array_equal(further := links[links], links):
         links = further
     return links

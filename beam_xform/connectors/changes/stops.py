@@ -26,7 +26,7 @@ def shared_key(table: OutputTable) -> RunError:
 
 
 def missing_value(table: str) -> RunError:
-    """For an update that leaves a cell unchanged, of a row that the target does not have."""
+    """An update omits an unchanged cell, and the target has no row to take it from."""
     return RunError(
         f"An update to {table} leaves out a large value that did not change, and the target has "
         "no row to take it from. Have the source log whole rows (in PostgreSQL, with REPLICA "
@@ -40,7 +40,7 @@ def missing_table(table: OutputTable) -> RunError:
 
 @contextmanager
 def refusing_for_good() -> Iterator[None]:
-    """Adds to "mend the row" that the log still has the old value, so mending is not enough."""
+    """Adds to a refusal that mending the row is not enough, because the log keeps the value."""
     try:
         yield
     except RunError as refusal:

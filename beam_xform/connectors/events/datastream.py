@@ -48,11 +48,11 @@ def events(path: str, shown: str) -> Iterator[Event]:
     with storage.open_file(path) as file:
         try:
             blocks, numbers = fastavro.block_reader(file), count(1)
-            written, end = blocks.metadata["avro.schema"], file.tell()
+            writer_schema, end = blocks.metadata["avro.schema"], file.tell()
             for block in blocks:
                 for _ in range(block.num_records):
-                    record = fastavro.schemaless_reader(content(block), _decoding(written))
-                    yield _event(f"{shown}, event {next(numbers)}", record, written)
+                    record = fastavro.schemaless_reader(content(block), _raw_schema(writer_schema))
+                    yield _event(f"{shown}, event {next(numbers)}", record, writer_schema)
                 end = block.offset + block.size
             if end != file.tell():
                 raise EOFError
@@ -67,23 +67,23 @@ def events(path: str, shown: str) -> Iterator[Event]:
             ) from None
 
 
-def _event(place: str, record: Any, written: str) -> Event:
-    about, row, method = record["source_metadata"], record["payload"], record["read_method"]
+def _event(place: str, record: Any, writer_schema: str) -> Event:
+    metadata, row, method = record["source_metadata"], record["payload"], record["read_method"]
     is_snapshot = "backfill" in method or "dump" in method
-    change = about.get("change_type") or ("DELETE" if about.get("is_deleted") else "INSERT")
+    change = metadata.get("change_type") or ("DELETE" if metadata.get("is_deleted") else "INSERT")
     if not (record.get("sort_keys") or is_snapshot):
         raise RunError(f"{place} has no sort_keys, and a timestamp cannot order changes.")
     operation = _OPERATIONS[change]
-    key = about.get("primary_keys") or about.get("replication_index") or ()
+    key = metadata.get("primary_keys") or metadata.get("replication_index") or ()
     return Event(
         place,
-        TableName(about.get("database"), about.get("schema"), about["table"]),
-        # One statement can move a row to the key that it takes from another.
+        TableName(metadata.get("database"), metadata.get("schema"), metadata["table"]),
+        # Old keys go first, because one statement can give a row the key that another gives up.
         positions.joined(*record.get("sort_keys") or (), int(change != "UPDATE-DELETE")),
         operation,
         row if operation == Op.DELETE else None,
         None if operation == Op.DELETE else row,
-        _event_schema(written, tuple(key)),
+        _event_schema(writer_schema, tuple(key)),
         is_snapshot,
         has_old_key_only=method.startswith("postgres"),
         # Oracle's supplementation reads a row again after a transaction was rolled back.
@@ -94,27 +94,27 @@ def _event(place: str, record: Any, written: str) -> Event:
 
 
 @lru_cache(maxsize=1024)
-def _decoding(written: str) -> Schema:
-    return fastavro.parse_schema(without_logical_types(json.loads(written)))
+def _raw_schema(writer_schema: str) -> Schema:
+    return fastavro.parse_schema(without_logical_types(json.loads(writer_schema)))
 
 
 @lru_cache(maxsize=1024)
-def _event_schema(written: str, key: tuple[str, ...]) -> EventSchema:
+def _event_schema(writer_schema: str, key: tuple[str, ...]) -> EventSchema:
     named: dict[str, Any] = {}
-    event = avro_types.expanded(fastavro.parse_schema(json.loads(written), named), named)
+    event = avro_types.expanded(fastavro.parse_schema(json.loads(writer_schema), named), named)
     (payload,) = (member["type"] for member in event["fields"] if member["name"] == "payload")
-    columns = {m["name"]: decoders.of_column(_kind, m["type"]) for m in payload["fields"]}
+    columns = {m["name"]: decoders.of_column(_decoder, m["type"]) for m in payload["fields"]}
     return EventSchema(columns, key)
 
 
 def _members(record: Schema) -> dict[str, Decoder]:
-    return {member["name"]: _kind(member["type"]) for member in record["fields"]}
+    return {member["name"]: _decoder(member["type"]) for member in record["fields"]}
 
 
-def _kind(schema: Schema) -> Decoder:
+def _decoder(schema: Schema) -> Decoder:
     branches = schema if isinstance(schema, list) else [schema]
     match [branch for branch in branches if branch["type"] != "null"]:
-        case []:  # How Datastream gives a column that it cannot read.
+        case []:  # Datastream gives a column that it cannot read the type null.
             return decoders.TEXT
         case [{"logicalType": logical}] if logical in _LOGICAL:
             return _LOGICAL[logical]
@@ -124,9 +124,9 @@ def _kind(schema: Schema) -> Decoder:
         case [{"type": "record", "name": name} as only]:
             return _RECORDS.get(name.rpartition(".")[2]) or decoders.record_of(_members(only))
         case [{"type": "array", "items": items}]:
-            return decoders.list_of(_kind(items))
+            return decoders.list_of(_decoder(items))
         case [{"type": "map", "values": values}]:
-            return decoders.map_of(_kind(values))
+            return decoders.map_of(_decoder(values))
         case [only]:
             return Decoder(avro_types.to_field("column", only).type)
     raise decoders.UnknownType("a union of several types")

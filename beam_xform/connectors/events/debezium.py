@@ -81,7 +81,7 @@ def events(path: str, shown: str) -> Iterator[Event]:
 
 
 def _documents(path: str, shown: str) -> Iterator[tuple[int, bytes]]:
-    """One on each line, or indented between a `{` and a `}` that start their lines."""
+    """Splits a file into events. Each is one line, or lies between an unindented `{` and `}`."""
     with storage.open_file(path) as file:
         stream = gzip.open(file) if is_gzip(path) else file  # noqa: SIM115 (it has nothing to free)
         held, first = bytearray(), 0
@@ -101,7 +101,7 @@ def _documents(path: str, shown: str) -> Iterator[tuple[int, bytes]]:
 
 
 def _event(place: str, text: bytes) -> Event | None:
-    """None for a blank line, a tombstone, or a message that is about no row."""
+    """Gives None for a blank line, a tombstone, or a message that is not about a row."""
     if not text.strip() or not (wrapper := _WRAPPER.decode(text)):
         return None
     envelope = _BARE.decode(text) if wrapper.payload is msgspec.UNSET else wrapper.payload
@@ -152,12 +152,12 @@ def _server(source: dict[str, Any]) -> dict[str, object]:
 
 
 def _position(place: str, source: dict[str, Any], is_snapshot: bool) -> str:
-    """In the order of commits, with a snapshot's rows ahead of what was committed after it."""
+    """Sorts in the order of commits, with a snapshot's rows before any later commit."""
     get, is_streamed = source.get, int(not is_snapshot)
     if get("file"):
         file = int(source["file"].rpartition(".")[2])
         return positions.joined(file, int(source["pos"]), is_streamed, int(get("row") or 0))
-    if get("commit_lsn"):  # SQL Server and Db2: hexadecimal, of fixed width.
+    if get("commit_lsn"):  # SQL Server and Db2.
         change = get("change_lsn") or ""
         return positions.joined(
             source["commit_lsn"], is_streamed, change, int(get("event_serial_no") or 0)
@@ -165,7 +165,8 @@ def _position(place: str, source: dict[str, Any], is_snapshot: bool) -> str:
     if get("scn"):
         scn, commit = int(source["scn"]), int(get("commit_scn") or source["scn"])
         return positions.joined(commit, is_streamed, scn, get("rs_id") or "", int(get("ssn") or 0))
-    # PostgreSQL: a change's own LSN can precede a snapshot that does not see it.
+    # In PostgreSQL a change's own LSN does not follow the order of commits, so the LSN of the
+    # commit before it comes first.
     last_commit, lsn = _BARE.decode(get("sequence") or "[null, null]")
     if (lsn := get("lsn") or lsn) is not None:
         return positions.joined(int(last_commit or 0), is_streamed, int(lsn))

@@ -8,7 +8,7 @@ import msgspec
 import pyarrow as pa
 
 from beam_xform.connectors.events import decoders
-from beam_xform.connectors.events.decoders import INSTANT, Decoder, exactly, whole
+from beam_xform.connectors.events.decoders import INSTANT, Decoder, exactly, integer
 from beam_xform.errors import invalid
 from beam_xform.job import spec
 from beam_xform.model import parsing, types
@@ -16,10 +16,10 @@ from beam_xform.model.names import quote
 
 _LOCAL = pa.timestamp("us")
 _PRIMITIVES = {
-    "int8": Decoder(pa.int16(), whole),
-    "int16": Decoder(pa.int16(), whole),
-    "int32": Decoder(pa.int32(), whole),
-    "int64": Decoder(pa.int64(), whole),
+    "int8": Decoder(pa.int16(), integer),
+    "int16": Decoder(pa.int16(), integer),
+    "int32": Decoder(pa.int32(), integer),
+    "int64": Decoder(pa.int64(), integer),
     "float": Decoder(pa.float32(), float),
     "double": Decoder(pa.float64(), float),
     "boolean": Decoder(pa.bool_(), exactly(bool)),
@@ -27,7 +27,7 @@ _PRIMITIVES = {
     "bytes": Decoder(pa.binary(), decoders.from_base64),
 }
 _NAMED = {
-    "Date": Decoder(pa.date32(), whole),
+    "Date": Decoder(pa.date32(), integer),
     "Time": decoders.time_of_day("us", 1000),
     "MicroTime": decoders.time_of_day("us"),
     "NanoTime": decoders.time_of_day("ns"),
@@ -72,55 +72,57 @@ def columns(row: dict[str, Any]) -> dict[str, Decoder]:
 
 
 def _number(value: Any, scale: int) -> Decimal:
-    """The converter's decimal.format is BASE64 or NUMERIC."""
+    """Reads a decimal in either of the converter's formats, BASE64 and NUMERIC."""
     if isinstance(value, str):
         return decoders.unscaled(decoders.from_base64(value), scale)
     return Decimal(value)
 
 
 def as_declared(column: spec.Column | None, example: Any) -> Decoder:
-    """For events without a schema. `example` is one of the column's values, if it has any."""
+    """Reads a column by the type that the job gives it. `example` is one of its values, if any."""
     if not (column and column.type):
         return Decoder(pa.string(), _text)
-    spelling = column.format
-    if spelling in (*_TICKS, "base64"):
-        kind = parsing.declared_type(column.type, None)
-        if spelling == "base64" and pa.types.is_decimal(kind):
-            return Decoder(kind, lambda value: _number(value, kind.scale))
-        if spelling in _TICKS and kind == _LOCAL:
-            return _TICKS[spelling]
-        message = f'"format": "{spelling}" does not suit the type of "{column.name}".'
+    value_format = column.format
+    if value_format in (*_TICKS, "base64"):
+        data_type = parsing.declared_type(column.type, None)
+        if value_format == "base64" and pa.types.is_decimal(data_type):
+            return Decoder(data_type, lambda value: _number(value, data_type.scale))
+        if value_format in _TICKS and data_type == _LOCAL:
+            return _TICKS[value_format]
+        message = f'"format": "{value_format}" does not suit the type of "{column.name}".'
         raise invalid("unknown-type", message, column.name)
-    kind = parsing.declared_type(column.type, spelling, [example] * isinstance(example, str))
-    if pa.types.is_timestamp(kind) and isinstance(example, int) and not spelling:
+    data_type = parsing.declared_type(
+        column.type, value_format, [example] * isinstance(example, str)
+    )
+    if pa.types.is_timestamp(data_type) and isinstance(example, int) and not value_format:
         message = f'"{column.name}" is a number. Set its "format" to one of {", ".join(_TICKS)}.'
         raise invalid("unknown-type", message, column.name)
-    return Decoder(kind, _reading(kind, spelling))
+    return Decoder(data_type, _reader(data_type, value_format))
 
 
-def _reading(kind: pa.DataType, spelling: str | None) -> decoders.Read:
+def _reader(data_type: pa.DataType, value_format: str | None) -> decoders.Read:
     def day(value: Any) -> date | int:
-        if spelling:
-            return datetime.strptime(str(value), spelling).date()
-        return date.fromisoformat(value) if isinstance(value, str) else int(whole(value))
+        if value_format:
+            return datetime.strptime(str(value), value_format).date()
+        return date.fromisoformat(value) if isinstance(value, str) else int(integer(value))
 
     def moment(value: Any) -> int:
-        if spelling:
-            return decoders.micros(datetime.strptime(str(value), spelling))
+        if value_format:
+            return decoders.micros(datetime.strptime(str(value), value_format))
         return decoders.iso_micros(value)
 
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(data_type):
         return moment
-    if pa.types.is_decimal(kind):
+    if pa.types.is_decimal(data_type):
         return Decimal
-    if pa.types.is_integer(kind):
-        return lambda value: int(value) if isinstance(value, str) else whole(value)
+    if pa.types.is_integer(data_type):
+        return lambda value: int(value) if isinstance(value, str) else integer(value)
     readers: dict[pa.DataType, decoders.Read] = {
         pa.date32(): day,
         pa.float64(): float,
         pa.bool_(): {0: False, 1: True}.__getitem__,  # MySQL's BOOLEAN is a number.
     }
-    return _json if kind == types.JSON else readers.get(kind, _text)
+    return _json if data_type == types.JSON else readers.get(data_type, _text)
 
 
 def _text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Types of column, each with the way from an event's value to one that Arrow takes."""
+"""Decoders, which turn the values in events into values of an Arrow type."""
 
 import base64
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ import pyarrow as pa
 from beam_xform.model import types
 
 Read = Callable[[Any], Any]
-"""Not called for NULL. Raises one of FLAWS."""
+"""Converts one value that is not NULL, or raises one of FLAWS."""
 FLAWS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 INSTANT = pa.timestamp("us", "UTC")
 DAY_MICROS = 86_400_000_000
@@ -46,16 +46,16 @@ def of_column(decoder_of: Callable[[Any], Decoder], schema: Any) -> Decoder:
         return Decoder(pa.string(), unknown_type=str(unknown))
 
 
-def exactly(kind: type) -> Read:
+def exactly(expected: type) -> Read:
     def read(value: Any) -> Any:
-        if type(value) is not kind:
+        if type(value) is not expected:
             raise TypeError
         return value
 
     return read
 
 
-whole = exactly(int)
+integer = exactly(int)
 TEXT = Decoder(pa.string(), exactly(str))
 JSON = Decoder(types.JSON, exactly(str))
 
@@ -69,7 +69,7 @@ def unscaled(raw: bytes, scale: int) -> Decimal:
 
 
 def digits(number: Decimal) -> str:
-    """As a pseudonym needs them: no exponent, and no zeros at the end of a fraction."""
+    """Spells a number as pseudonyms need it, with no exponent and no trailing zero decimals."""
     if abs(number.adjusted()) > _MOST_DIGITS:
         raise OverflowError
     text = f"{number:f}"
@@ -77,7 +77,7 @@ def digits(number: Decimal) -> str:
 
 
 def decimal(precision: int | None, scale: int, read: Callable[[Any], Decimal]) -> Decoder:
-    """Text, where no decimal type is known to hold every digit."""
+    """Falls back to text where no decimal type is known to hold every digit."""
     if precision:
         precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
         if precision <= 76:
@@ -87,20 +87,20 @@ def decimal(precision: int | None, scale: int, read: Callable[[Any], Decimal]) -
     return Decoder(pa.string(), lambda value: digits(read(value)))
 
 
-def moment(kind: pa.DataType, factor: int = 1) -> Decoder:
-    """A number of ticks since 1970, each as long as `factor` of the type's."""
+def moment(data_type: pa.DataType, factor: int = 1) -> Decoder:
+    """Reads a number of ticks since 1970. One tick is `factor` of the type's unit."""
 
     def read(ticks: Any) -> int:
-        if abs(whole(ticks)) >= _NEARLY_INFINITE:
+        if abs(integer(ticks)) >= _NEARLY_INFINITE:
             return types.INFINITE_TICKS if ticks > 0 else -types.INFINITE_TICKS
         return int(ticks * factor)
 
-    return Decoder(kind, read)
+    return Decoder(data_type, read)
 
 
 def time_of_day(unit: str, factor: int = 1) -> Decoder:
     def read(ticks: Any) -> int:
-        if not 0 <= whole(ticks) * factor < DAY_MICROS * (1000 if unit == "ns" else 1):
+        if not 0 <= integer(ticks) * factor < DAY_MICROS * (1000 if unit == "ns" else 1):
             raise ValueError
         return int(ticks * factor)
 
@@ -108,7 +108,7 @@ def time_of_day(unit: str, factor: int = 1) -> Decoder:
 
 
 def micros(parsed: datetime) -> int:
-    """Since 1970. Without a zone, as if in UTC."""
+    """Counts the microseconds since 1970. A time without a zone is taken as UTC."""
     return (parsed.replace(tzinfo=parsed.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
@@ -130,25 +130,25 @@ def map_of(item: Decoder) -> Decoder:
 
 def record_of(members: Mapping[str, Decoder]) -> Decoder:
     return Decoder(
-        pa.struct({name: _inner(kind) for name, kind in members.items()}),
-        lambda record: {name: _read(kind, record[name]) for name, kind in members.items()},
+        pa.struct({name: _inner(decoder) for name, decoder in members.items()}),
+        lambda record: {name: _read(decoder, record[name]) for name, decoder in members.items()},
     )
 
 
-def _inner(kind: Decoder) -> pa.DataType:
-    return pa.string() if kind.type == types.JSON else kind.type
+def _inner(decoder: Decoder) -> pa.DataType:
+    return pa.string() if decoder.type == types.JSON else decoder.type
 
 
-def _read(kind: Decoder, value: Any) -> Any:
-    return None if value is None else kind.read(value)
+def _read(decoder: Decoder, value: Any) -> Any:
+    return None if value is None else decoder.read(value)
 
 
 def widest(one: pa.DataType, other: pa.DataType) -> pa.DataType | None:
-    """What holds the values of both, for a column that was widened."""
+    """Gives the type that holds the values of both, or None if they are of different families."""
     if one == other:
         return one
-    alike = (pa.types.is_signed_integer, pa.types.is_decimal, pa.types.is_floating)
-    if not any(is_kind(one) and is_kind(other) for is_kind in alike):
+    families = (pa.types.is_signed_integer, pa.types.is_decimal, pa.types.is_floating)
+    if not any(is_family(one) and is_family(other) for is_family in families):
         return None
     schemas = [pa.schema({"column": one}), pa.schema({"column": other})]
     return pa.unify_schemas(schemas, promote_options="permissive").field(0).type

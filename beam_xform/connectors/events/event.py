@@ -25,7 +25,7 @@ class TableName(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EventSchema:
-    """What a schema says of a table. Events with the same schema share one."""
+    """A table's columns and key. Events with the same schema share one instance."""
 
     columns: Mapping[str, Decoder]
     key: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class EventSchema:
 @dataclass(slots=True, repr=False)
 class Event:
     place: str
-    """For messages: the file, and where in it."""
+    """The file and the place in it, as messages show them."""
     table_name: TableName
     logged_position: str
     """As the event spells it. It is never stored or shown."""

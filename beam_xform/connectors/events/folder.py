@@ -18,14 +18,14 @@ _OWN_PARTITIONS = frozenset(["year", "month", "day", "hour", "partition"])
 
 @dataclass(frozen=True)
 class Folder:
-    """Or a glob, or one file. Files go by their names below it, so that it can be moved."""
+    """A folder, a glob or one file. Files are named relative to it, so that it can be moved."""
 
     url: str
     reader: Callable[[str, str], Iterator[Event]]
     """Takes a file's path, and the path to show in messages."""
 
     def names(self) -> list[str]:
-        """In natural order: 9 comes before 10."""
+        """Lists the files in natural order, where 9 comes before 10."""
         if storage.is_file(self.url):
             paths = [self.url]
         else:

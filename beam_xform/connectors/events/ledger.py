@@ -16,13 +16,13 @@ from beam_xform.errors import RunError
 from beam_xform.model.change import Position
 
 
-class Applied(msgspec.Struct):
-    """Of a file's events, only those of captured tables count."""
+class AppliedFile(msgspec.Struct):
+    """A file that a pass has read. Only the events of the job's tables are counted."""
 
     version: str
     count: int = 0
     check: int = 0
-    """Of their positions, which tells a file that has grown from one that was replaced."""
+    """A checksum of their positions, which tells a file that grew from one that was replaced."""
     reach: dict[str, str] = {}
     """By table, the highest position."""
 
@@ -30,7 +30,7 @@ class Applied(msgspec.Struct):
 class Ledger(msgspec.Struct):
     """The position of a job that reads events."""
 
-    files: dict[str, Applied] = {}
+    files: dict[str, AppliedFile] = {}
     forgotten: dict[str, str] = {}
     """By table, the highest position in the files that were applied and are gone."""
     since: dict[str, dict[str, str]] = {}
@@ -80,15 +80,15 @@ class FileScan:
     tables: Mapping[TableName, str]
     ledger: Ledger
 
-    def runs(self, present: Mapping[str, str]) -> list[EventFile]:
-        """Those with new events, and those with applied ones that a new one comes before."""
-        ledger, runs = self.ledger, {}
+    def files_to_read(self, present: Mapping[str, str]) -> list[EventFile]:
+        """Gives the files that have new events, or applied events that follow a new one."""
+        ledger, to_read = self.ledger, {}
         earliest: dict[str, tuple[str, str]] = {}
         for name in [name for name in ledger.files if name not in present]:
             ledger.forget(name)
         for name, version in present.items():
             if name not in ledger.files or ledger.files[name].version != version:
-                runs[name] = self._taken(name, version, earliest)
+                to_read[name] = self._scan(name, version, earliest)
         for table, (position, place) in earliest.items():
             if position < ledger.forgotten.get(table, ""):
                 raise RunError(
@@ -98,9 +98,9 @@ class FileScan:
                 )
         for name, file in list(ledger.files.items()):
             reaches = (file.reach.get(table, "") >= low for table, (low, _) in earliest.items())
-            if name not in runs and any(reaches):
-                runs[name] = self._taken(name, file.version, {})
-        return [runs[name] for name in present if name in runs]
+            if name not in to_read and any(reaches):
+                to_read[name] = self._scan(name, file.version, {})
+        return [to_read[name] for name in present if name in to_read]
 
     def has_all_applied(self, present: Mapping[str, str]) -> bool:
         """Whether the files still hold the events that the ledger records, under whatever names."""
@@ -125,24 +125,24 @@ class FileScan:
                 ends.discard((table, event.position))
         return count <= 0 and not any(end for _, end in ends)
 
-    def _taken(self, name: str, version: str, earliest: dict[str, tuple[str, str]]) -> EventFile:
+    def _scan(self, name: str, version: str, earliest: dict[str, tuple[str, str]]) -> EventFile:
         known = self.ledger.files.get(name)
         if known and known.version != version and not self._still_starts_with(name, known):
             self.ledger.forget(name)
             known = None
-        run = EventFile(name, lambda: self._events(name), known.count if known else 0)
-        file = self.ledger.files[name] = Applied(version)
-        for event in run.events():
+        events = EventFile(name, lambda: self._events(name), known.count if known else 0)
+        file = self.ledger.files[name] = AppliedFile(version)
+        for event in events.read():
             table, found = self.tables[event.table_name], (event.position, event.place)
-            if run.count >= run.applied:
+            if events.count >= events.applied:
                 earliest[table] = min(found, earliest.get(table, found))
-            run.note(event)
+            events.note(event)
             self.ledger.note(table, event)
-            file.count, file.check = run.count, _checked(event, file.check)
+            file.count, file.check = events.count, _checked(event, file.check)
             file.reach[table] = max(event.position, file.reach.get(table, ""))
-        return run
+        return events
 
-    def _still_starts_with(self, name: str, known: Applied) -> bool:
+    def _still_starts_with(self, name: str, known: AppliedFile) -> bool:
         check = 0
         for event in islice(self._events(name), known.count):
             check = _checked(event, check)

@@ -33,14 +33,15 @@ class EventFile:
     """A file's events, in any order."""
 
     name: str
-    events: Callable[[], Iterable[Event]]
+    read: Callable[[], Iterable[Event]]
     applied: int
-    """How many of the first ones an earlier pass took."""
+    """How many events at the start of the file an earlier pass applied."""
     count: int = 0
     _lows: list[tuple[str, bool]] = field(default_factory=list)
+    """For each block of events, the position and `is_new` of the one that sorts first."""
 
     def note(self, event: Event) -> None:
-        """Called for each event, in a first reading."""
+        """Counts an event during the first reading of the file."""
         rank = (event.position, self.count >= self.applied)
         if self.count % BLOCK_EVENTS:
             rank = min(rank, self._lows.pop())
@@ -48,7 +49,7 @@ class EventFile:
         self.count += 1
 
     def blocks(self, file: int) -> Iterator[tuple[tuple[Any, ...], Iterator[OrderedEvent]]]:
-        """Each with a bound that its entries, and those of all later blocks, sort after."""
+        """Gives each block with a lower bound for its events and for those of later blocks."""
         entries = self._entries(file)
         bounds = reversed(list(accumulate(reversed(self._lows), min)))
         for number, bound in enumerate(bounds):
@@ -56,16 +57,16 @@ class EventFile:
 
     def _entries(self, file: int) -> Iterator[OrderedEvent]:
         number = -1
-        for number, event in enumerate(islice(self.events(), self.count)):
+        for number, event in enumerate(islice(self.read(), self.count)):
             yield OrderedEvent(event.position, number >= self.applied, file, number, event)
         if number + 1 < self.count:
             raise RunError(f"{self.name} changed while it was being read. Run the job again.")
 
 
-def in_order(runs: Sequence[EventFile]) -> Iterator[OrderedEvent]:
-    """A block is read only when its turn may have come."""
+def in_order(files: Sequence[EventFile]) -> Iterator[OrderedEvent]:
+    """Merges the files. To save memory, a block is read only when it may hold the next event."""
     held: list[OrderedEvent] = []
-    blocks = (run.blocks(file) for file, run in enumerate(runs))
+    blocks = (file.blocks(number) for number, file in enumerate(files))
     for bound, block in heapq.merge(*blocks, key=lambda pair: pair[0]):
         while held and held[0][:4] < bound:
             yield heapq.heappop(held)
@@ -75,13 +76,13 @@ def in_order(runs: Sequence[EventFile]) -> Iterator[OrderedEvent]:
 
 
 def without_repeats(entries: Iterable[OrderedEvent]) -> Iterator[OrderedEvent]:
-    """Events are delivered at least once. Where positions are coarse, or a table has no key, the
-    same change can also happen twice, so only what another file has as often is a repeat."""
+    """Drops the events that another file has delivered. Equal events within one file stay, because
+    the same change can happen twice at one position, as in a table without a key."""
     for _, tied in groupby(entries, lambda entry: entry.position):
         most, in_file = Counter[bytes](), Counter[tuple[int, bytes]]()
         for entry in tied:
             event = entry.event
-            if not event.is_snapshot:  # There can be too many of those to remember.
+            if not event.is_snapshot:  # A snapshot has too many rows to remember.
                 digest = _digest(event.table_name, event.operation, event.old, event.new)
                 in_file[entry.file, digest] += 1
                 if in_file[entry.file, digest] <= most[digest]:

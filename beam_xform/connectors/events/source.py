@@ -24,7 +24,9 @@ from beam_xform.model.findings import Note
 
 
 @dataclass(repr=False)
-class _Seen:
+class _Survey:
+    """What the files show of one table."""
+
     files: dict[str, None] = field(default_factory=dict)
     event_schemas: dict[EventSchema, str] = field(default_factory=dict)
     """Each with the position where it was first met."""
@@ -59,25 +61,25 @@ class EventSource(Source):
     def tables(self, wanted: Sequence[spec.Table], note: Note) -> list[spec.Table]:
         if any(entry.path for entry in wanted):
             raise invalid("bad-value", 'Events name their tables. Remove "path" from "tables".')
-        if not self._seen:
+        if not self._surveys:
             message = f"There are no events at {self.folder.url}. Check the path, or wait for some."
             raise invalid("no-source", message)
-        return list(dict.fromkeys(map(_table, self._seen)))
+        return list(dict.fromkeys(map(_table, self._surveys)))
 
     def describe(self, request: Request, note: Note) -> SourceTable:
         table_name = self._table_name(request.found, request.entry.database)
-        seen, columns = self._seen[table_name], dict[str, pa.DataType]()
-        event_schemas = sorted(seen.event_schemas, key=seen.event_schemas.__getitem__)
+        survey, columns = self._surveys[table_name], dict[str, pa.DataType]()
+        event_schemas = sorted(survey.event_schemas, key=survey.event_schemas.__getitem__)
         unknown_types = {}
         for event_schema in event_schemas:
-            for column, kind in event_schema.columns.items():
-                if kind.unknown_type and (declared := request.typing(column)):
-                    kind = debezium_types.as_declared(declared, None)
-                elif kind.unknown_type:
-                    unknown_types[column] = kind.unknown_type
-                earlier = columns.get(column, kind.type)
-                columns[column] = decoders.widest(earlier, kind.type) or earlier
-        for column, example in seen.examples.items():
+            for column, decoder in event_schema.columns.items():
+                if decoder.unknown_type and (declared := request.typing(column)):
+                    decoder = debezium_types.as_declared(declared, None)
+                elif decoder.unknown_type:
+                    unknown_types[column] = decoder.unknown_type
+                earlier = columns.get(column, decoder.type)
+                columns[column] = decoders.widest(earlier, decoder.type) or earlier
+        for column, example in survey.examples.items():
             if column not in columns:
                 columns[column] = debezium_types.as_declared(request.typing(column), example).type
         if not columns:
@@ -88,10 +90,10 @@ class EventSource(Source):
             request.name,
             self.folder,
             table_name,
-            list(seen.files),
+            list(survey.files),
             request,
             schema,
-            seen.shapes,
+            survey.shapes,
             unknown_types,
             keys,
         )
@@ -103,15 +105,15 @@ class EventSource(Source):
         return self.folder.would_read(path)
 
     @cached_property
-    def _seen(self) -> dict[TableName, _Seen]:
-        seen: dict[TableName, _Seen] = defaultdict(_Seen)
+    def _surveys(self) -> dict[TableName, _Survey]:
+        surveys: dict[TableName, _Survey] = defaultdict(_Survey)
         for file in self.folder.names():
             for event in islice(self.folder.events(file), self._events_per_file):
-                seen[event.table_name].add(file, event)
-        return seen
+                surveys[event.table_name].add(file, event)
+        return surveys
 
     def _table_name(self, found: spec.Table, database: str | None) -> TableName:
-        alike = [table_name for table_name in self._seen if _table(table_name) == found]
+        alike = [table_name for table_name in self._surveys if _table(table_name) == found]
         match alike if len(alike) == 1 else [each for each in alike if each.database == database]:
             case [table_name]:
                 return table_name

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
-from beam_xform.connectors.base import Piece, Request, SourceTable
+from beam_xform.connectors.base import CapturedTable, Piece, Request, SourceTable
 from beam_xform.connectors.changes.images import MISSING
 from beam_xform.connectors.events import debezium_types, decoders
 from beam_xform.connectors.events.decoders import Decoder
@@ -27,7 +27,7 @@ _PREVIEW_ROWS = 1000
 
 @dataclass
 class EventTable(SourceTable):
-    """Read as a table, for a preview, it has the rows that were inserted or updated."""
+    """A preview reads it as a table of the rows that were inserted or updated."""
 
     name: str
     folder: Folder
@@ -91,41 +91,47 @@ class EventTable(SourceTable):
             yield Chunk(self.name, (*piece.order, number), batch, tally)
 
 
+def event_table(table: CapturedTable) -> EventTable:
+    return cast(EventTable, table.table)
+
+
 class Cells:
     """Takes some of a table's columns from the rows of its events."""
 
     def __init__(self, table: EventTable, columns: pa.Schema) -> None:
         self._table, self._columns = table, columns
-        self._kinds: dict[EventSchema | None, Mapping[str, Decoder | None]] = {}
+        self._decoders: dict[EventSchema | None, Mapping[str, Decoder | None]] = {}
 
     def of(self, event: Event, row: Row, absent: Any = None) -> list[Any]:
-        if event.event_schema not in self._kinds:
-            self._kinds[event.event_schema] = {f.name: self._kind(event, f) for f in self._columns}
+        if event.event_schema not in self._decoders:
+            self._decoders[event.event_schema] = {
+                f.name: self._decoder(event, f) for f in self._columns
+            }
         image = []
-        for name, kind in self._kinds[event.event_schema].items():
-            if not kind or name not in row:
+        for name, decoder in self._decoders[event.event_schema].items():
+            if not decoder or name not in row:
                 image.append(absent)
             elif (value := row[name]) is None:
                 image.append(None)
             else:
                 try:
-                    image.append(MISSING if is_placeholder(value) else kind.read(value))
+                    image.append(MISSING if is_placeholder(value) else decoder.read(value))
                 except decoders.FLAWS:
                     raise RunError(
-                        f"{event.place}, column {quote(name)}: {_not_a(kind.type)}. Mend the "
+                        f"{event.place}, column {quote(name)}: {_unreadable_as(decoder.type)}. Mend the "
                         'event, or under "columns" leave the column out or correct its type.'
                     ) from None
         return image
 
-    def _kind(self, event: Event, field: pa.Field) -> Decoder | None:
+    def _decoder(self, event: Event, field: pa.Field) -> Decoder | None:
         declared = self._table.request.typing(field.name)
         found = event.event_schema.columns.get(field.name) if event.event_schema else None
         if found and found.unknown_type and not declared:
             raise RunError(f"{event.place}: {_unknown_type(field.name, found.unknown_type)}")
         if not event.event_schema or (found and found.unknown_type):
-            kind = debezium_types.as_declared(declared, None)
-            is_zoned = (kind.type, field.type) == (pa.timestamp("us"), decoders.INSTANT)
-            found = Decoder(field.type, kind.read) if is_zoned else kind
+            decoder = debezium_types.as_declared(declared, None)
+            is_zoned = (decoder.type, field.type) == (pa.timestamp("us"), decoders.INSTANT)
+            found = Decoder(field.type, decoder.read) if is_zoned else decoder
         if found and decoders.widest(found.type, field.type) != field.type:
             raise RunError(
                 f"{event.place} has {quote(field.name)} as {type_name(found.type)}, and other "
@@ -139,7 +145,7 @@ def to_array(field: pa.Field, cells: Sequence[Any]) -> pa.Array:
     try:
         return pa.array(cells, field.type)
     except decoders.FLAWS:
-        raise BadValue(_not_a(field.type), field.name) from None
+        raise BadValue(_unreadable_as(field.type), field.name) from None
 
 
 def _unknown_type(column: str, description: str) -> str:
@@ -149,5 +155,5 @@ def _unknown_type(column: str, description: str) -> str:
     )
 
 
-def _not_a(kind: pa.DataType) -> str:
-    return f"the value cannot be read as {type_name(kind)}"
+def _unreadable_as(data_type: pa.DataType) -> str:
+    return f"the value cannot be read as {type_name(data_type)}"

@@ -28,7 +28,7 @@ _PUT, _REMOVE, _MARK, _NEW_KEY, _REPEAT = "put", "remove", "mark", "new key", "r
 class Merge:
     table: OutputTable
     name: str
-    """Of the table to load `file` into."""
+    """The name of the staging table that `file` is loaded into."""
     file: str
     schema: pa.Schema
     row_count: int
