@@ -30,7 +30,7 @@ setup(
         "postgres": ["adbc-driver-postgresql>=1.8", "psycopg2-binary>=2.9.9"],
         "mysql": ["pymysql[rsa]>=1.1,<1.3"],
         "editor": ["flask>=3.1"],
-        "test": ["flask>=3.1", "hypothesis", "jsonschema", "pytest", "pytest-xdist"],
+        "test": ["fastfpe", "flask>=3.1", "hypothesis", "jsonschema", "pytest", "pytest-xdist"],
         "lint": ["mypy", "ruff", "types-psycopg2", "types-pymysql"],
         "benchmark": ["duckdb"],
     },

@@ -104,6 +104,17 @@ def verify_command(as_json: bool, verbose: int, beam_options: tuple[str], **job:
 
 
 @main.command(cls=JobCommand)
+@job_options
+@click.argument("column", metavar="TABLE.COLUMN")
+@click.option("--reverse", is_flag=True, help="Undo scramble and encrypt.")
+def translate_command(column: str, reverse: bool, **job: Any) -> int:
+    """Read values from standard input, one a line, and print what the job makes of each."""
+    from beam_xform.cli.translate import command
+
+    return command(job, column, reverse)
+
+
+@main.command(cls=JobCommand)
 @click.argument("path", metavar="EXPORT")
 @params
 def convert_command(path: str, params: dict[str, str]) -> int:

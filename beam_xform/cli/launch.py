@@ -30,6 +30,7 @@ def _params(context: click.Context, option: click.Parameter, text: str) -> dict[
 @click.option("--source", metavar="URL", help="Read from here instead.")
 @click.option("--target", metavar="URL", help="Write to here instead.")
 @click.option("--key", metavar="REFERENCE", help="gcp-secret:projects/…")
+@click.option("--domain", metavar="NAME", help="Make keyed results in this domain.")
 @click.option(
     "--params", default="", callback=_params, metavar="NAME=VALUE,…", help="Fill ${NAME}."
 )

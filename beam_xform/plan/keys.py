@@ -34,7 +34,7 @@ def target_keys(keys: Keys, chain: Chain) -> Keys:
     new_names = chain.new_names
 
     def carried(key: Sequence[str]) -> tuple[str, ...]:
-        is_intact = all(column in new_names and not _merging(chain, column) for column in key)
+        is_intact = all(column in new_names and not _merging(chain, column, key) for column in key)
         return tuple(new_names[column] for column in key) if is_intact else ()
 
     primary = carried(keys.primary)
@@ -49,7 +49,7 @@ def merged_rows(keys: Keys, chain: Chain, needs_key: bool) -> Iterator[Finding]:
         if column not in chain.source.names:
             message = f'{subject}, but is not selected. Add it to "columns", {remedy}'
             yield error("key-not-selected", message, column)
-        for directive in _merging(chain, column)[:1]:
+        for directive in _merging(chain, column, keys.primary)[:1]:
             message = (
                 f"{subject}, and after {directive.keyword} different rows could have the same "
                 f"key. Use anonymize, {remedy}"
@@ -82,6 +82,14 @@ def _leaves_orphans(child: Chain, key: ForeignKey, parent: Chain) -> bool:
     return any((str(step.origin), step.directive.treatment) not in own for step in parent.filters)
 
 
+def review_directives(keys: Keys, chain: Chain) -> Iterator[Finding]:
+    """What directives have to say of being on a column that tells rows apart."""
+    for column in dict.fromkeys(column for key in (keys.primary, *keys.unique) for column in key):
+        for step in chain.steps_in(column):
+            for finding in step.directive.review_on_key():
+                yield finding.at(None, column, step.directive.index)
+
+
 def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Finding]:
     """`tables` are those of the job, by their qualified names in the source."""
     for table, chain in tables.values():
@@ -110,13 +118,18 @@ def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Fi
 def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:
     directives = (step.directive for step in chain.steps_in(column))
     first = next((directive for directive in directives if directive.signature.uses_key), None)
-    return first is not None and not first.arguments.get("lower")
+    # Scrambled letters do not depend on their case.
+    return first is not None and first.keyword != "scramble" and not first.arguments.get("lower")
 
 
-def _merging(chain: Chain, column: str) -> list[Directive]:
-    """The directives after which different values of the column could be equal."""
-    directives = (step.directive for step in chain.steps_in(column))
-    return [directive for directive in directives if not directive.signature.keeps_distinct]
+def _merging(chain: Chain, column: str, key: Sequence[str]) -> list[Directive]:
+    """The directives on that column of the key after which two rows' keys could be equal."""
+    return [
+        step.directive
+        for step in chain.steps_in(column)
+        if not step.directive.signature.keeps_distinct
+        or any(origin.column not in key for origin in step.source_inputs)
+    ]
 
 
 def _treatment(chain: Chain, column: str) -> list[object] | None:

@@ -136,6 +136,7 @@ class Planner:
         schema = without_telling_symbols(chain.target, table.schema, chain.copied)
         output = OutputTable(choice.name, schema, table.default_format, target_keys)
         takes_changes, findings = self.job.mode == "changes", list[Finding]()
+        findings += keys.review_directives(source_keys, chain)
         if takes_changes or (target and target.enforces_keys):
             findings += keys.merged_rows(
                 source_keys, chain, takes_changes and changes.merges(target)

@@ -9,12 +9,15 @@ from beam_xform.transforms.anon_substring import AnonSubstring
 from beam_xform.transforms.anonymize import Anonymize
 from beam_xform.transforms.directive import Directive, keyword_of
 from beam_xform.transforms.drop import Drop
+from beam_xform.transforms.encrypt import Encrypt
 from beam_xform.transforms.filter import Filter, FilterByComparison, FilterByNull
 from beam_xform.transforms.map import Map
 from beam_xform.transforms.mask import Mask
 from beam_xform.transforms.nullify import Nullify
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 from beam_xform.transforms.rename import Rename
+from beam_xform.transforms.scramble import Scramble
+from beam_xform.transforms.shift import Shift
 from beam_xform.transforms.substring import Substring
 from beam_xform.transforms.truncate import Truncate
 from beam_xform.transforms.value_directive import Condition, ValueDirective
@@ -24,6 +27,9 @@ DIRECTIVES: tuple[type[Directive], ...] = (
     Mask,
     Map,
     Anonymize,
+    Scramble,
+    Encrypt,
+    Shift,
     Truncate,
     Nullify,
     Drop,

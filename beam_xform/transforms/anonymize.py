@@ -1,24 +1,40 @@
-import pyarrow as pa
+import hashlib
+import math
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
 
-from beam_xform.model import types
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_xform.errors import Finding, invalid, warning
+from beam_xform.model import arrays, types
+from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
-from beam_xform.transforms.parameters import Column
-from beam_xform.transforms.pseudonyms import has_fixed_text
+from beam_xform.transforms.parameters import After, Column, Flag, Name, Number, Optional
+from beam_xform.transforms.pseudonyms import Pseudonymiser, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, ValueDirective
+
+_WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 
 
 class Anonymize(ValueDirective):
-    """Replaces the value with its pseudonym. `anonymise` is the same."""
+    """Replaces the value with its [pseudonym](constructions.md#pseudonyms). `anonymise` is the
+    same. `lower` first trims text, normalises it and folds its case. `length` keeps the first N
+    digits; on a key or unique column, `validate` gives the chance that two values then collide."""
 
     keyword = "anonymize"
     other_spellings = ("anonymise",)
     column = Column("COL")
+    lower = Flag("lower")
+    length = Optional(After("length", Number("N", least=1)))
+    domain = Optional(After("domain", Name("NAME")))
     signature = Signature(
         Effect.REPLACES,
-        Takes(
-            "text, integer, decimal, date, UUID and bytes",
-            lambda kind: has_fixed_text(kind) or types.is_bytes(kind),
-        ),
+        Takes("text, integer, decimal, date, UUID and bytes", has_fixed_bytes),
         Protection.WHOLE,
         keeps_distinct=True,
         uses_key=True,
@@ -28,7 +44,58 @@ class Anonymize(ValueDirective):
         Example("anonymize c", {"c": "BOB   "}, {"c": "@BOB"}),
         Example("anonymize c", {"c": 42}, {"c": "@42"}),
         Example("anonymize c", {"c": "  "}, {"c": ""}),
+        Example("anonymize c lower", {"c": " Ada@Example.com"}, {"c": "@ada@example.com"}),
+        Example("anonymize c length 12", {"c": "BOB"}, {"c": "473df52f2422"}),
+        Example("anonymize c length 12 domain lab", {"c": "BOB"}, {"c": "1f9a56c9fb1f"}),
     )
 
+    def __init__(self, text: str, index: int, pseudonymiser: Pseudonymiser) -> None:
+        super().__init__(text, index, pseudonymiser)
+        self.signature = replace(self.signature, uses_subkey=bool(self.domain))
+
+    def check(self, schema: pa.Schema, path: Path) -> None:
+        super().check(schema, path)
+        algorithm = self.pseudonymiser.algorithm
+        digits = 2 * hashlib.new(algorithm.removeprefix("hmac-")).digest_size
+        if self.length and self.length > digits:
+            message = f"N must be at most {digits}: that is all the digits of {algorithm}."
+            raise invalid("syntax", message)
+        if self.length and self.declared_length and self.length <= self.declared_length:
+            self.signature = replace(self.signature, keeps_length=True)
+
+    def review_on_key(self) -> Iterator[Finding]:
+        if self.length:
+            one, other = (_collision_chance(values, self.length) for values in (10**3, 10**6))
+            yield warning(
+                "may-collide",
+                f"{quote(self.column)} tells rows apart. With length {self.length}, the chance "
+                f"that two values get the same pseudonym is {one} among a thousand values, and "
+                f"{other} among a million. Each further digit makes it 16 times smaller.",
+            )
+
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
-        return Changed(self.pseudonymiser(values))
+        if self.lower and types.plain(values.type) == pa.string():
+            values = _folded(arrays.plain(values))
+        digests = self.pseudonymiser(values, self.domain)
+        return Changed(arrays.characters(digests, 0, self.length) if self.length else digests)
+
+
+def _folded(text: pa.StringArray) -> pa.StringArray:
+    text = pc.utf8_trim(text, _WHITE_SPACE)
+    # Arrow can lower the case, but not fold it: ß must become ss.
+    return arrays.patch(
+        pc.ascii_lower(text),
+        pc.invert(pc.string_is_ascii(text)),
+        text,
+        lambda value: unicodedata.normalize("NFC", value).casefold(),
+    )
+
+
+def _collision_chance(values: int, digits: int) -> str:
+    chance = -math.expm1(-math.comb(values, 2) / 16**digits)
+    if chance > 0.99:
+        return "over 99%"
+    if chance >= 0.02:
+        return f"{chance:.0%}"
+    odds = float(f"{1 / chance:.2g}")
+    return f"1 in {odds:,.0f}" if odds < 1e12 else f"1 in {odds:.2g}"

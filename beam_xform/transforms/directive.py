@@ -79,7 +79,7 @@ class Signature:
     takes: Takes = Takes("any", lambda kind: True)
     protection: Protection = Protection.NONE
     keeps_distinct: bool = False
-    """Whether values that differed still do, so that a key stays a key."""
+    """Whether values that differed still do, in rows whose `SourceColumn` values are equal."""
     keeps_type: bool = False
     keeps_length: bool = False
     """Whether a result fits any declared length that the value fitted."""
@@ -214,6 +214,10 @@ class Directive(beam.DoFn):
 
     def review(self, peers: Sequence["Directive"]) -> Iterator[Finding]:
         """Judges the directive beside the others that act on the same source field."""
+        yield from ()
+
+    def review_on_key(self) -> Iterator[Finding]:
+        """Judges the directive on a column of a primary key or a unique constraint."""
         yield from ()
 
     def check_key(self) -> None:

@@ -29,6 +29,10 @@ def has_fixed_text(kind: pa.DataType) -> bool:
     return bool(is_number or kind in (pa.string(), pa.date32(), types.UUID))
 
 
+def has_fixed_bytes(kind: pa.DataType) -> bool:
+    return has_fixed_text(kind) or types.is_bytes(kind)
+
+
 def fixed_text(values: pa.Array) -> pa.StringArray:
     text = as_text(values)
     if pa.types.is_decimal(values.type) and values.type.scale > 0:

@@ -119,3 +119,11 @@ class ValueDirective(Directive):
                 chunk = chunk.rejecting(self.index, is_bad, self.column, why)
                 left = left.filter(pc.invert(is_bad))
         return chunk
+
+
+class Reversible(ValueDirective):
+    """A directive whose results the holder of the key can turn back."""
+
+    def undo(self, results: pa.Array) -> Changed:
+        """If it does not keep the type, the values come back as the bytes that it read."""
+        raise NotImplementedError

@@ -20,7 +20,14 @@ PARAMETERS = {parameter["name"]: parameter for parameter in json.loads(METADATA)
 def test_the_metadata_is_of_dataflows_type():
     dataflow = pytest.importorskip("google.cloud.dataflow_v1beta3", reason="needs the gcp extra")
     metadata = dataflow.TemplateMetadata.from_json(METADATA)  # An unknown field would raise.
-    assert [p.name for p in metadata.parameters] == ["job", "source", "target", "key", "params"]
+    assert [p.name for p in metadata.parameters] == [
+        "job",
+        "source",
+        "target",
+        "key",
+        "domain",
+        "params",
+    ]
     assert all(p.label and p.help_text and p.regexes and p.param_type for p in metadata.parameters)
 
 
@@ -40,6 +47,7 @@ def test_the_parameters_are_the_launchers_options():
         ("source", ["postgres://db/d", "mariadb://db/d"], ["postgres://me:pw@db/d"]),
         ("target", ["postgres://db/d", "postgresql+psycopg://db/d"], ["mariadb://db/d"]),
         ("key", ["gcp-secret:projects/p/secrets/s/versions/1"], [KEY, "env:KEY", "file:/key"]),
+        ("domain", ["lab", "Acme Ltd"], [" "]),
         ("params", ["day=2024-01-31", "a=1,b=x=y"], ["day", "a=1,b"]),
     ],
 )

@@ -136,7 +136,8 @@ def repeated_key(table: OutputTable) -> RunError:
     )
     return RunError(
         f"Two rows of {table.name} have the same {keys}, so nothing was committed. Check "
-        '"primaryKey", and mind that anonymize disregards trailing spaces.'
+        '"primaryKey", and mind that anonymize disregards trailing spaces, and more with lower or '
+        "length."
     )
 
 
