@@ -11,7 +11,7 @@ from beam_xform.job.spec import FileFormat
 from beam_xform.model import names
 
 _MAGIC: dict[bytes, FileFormat] = {b"PAR1": "parquet", b"Obj\x01": "avro"}
-_CHOOSE = 'choose the table\'s files with "path", or leave the table out of "tables".'
+_CHOOSE = 'Or choose the table\'s files with "path", or leave the table out of "tables".'
 
 
 def data_files(files: FileList, given: FileFormat | None) -> tuple[list[str], FileFormat]:
@@ -31,24 +31,24 @@ def data_files(files: FileList, given: FileFormat | None) -> tuple[list[str], Fi
     examples = dict(zip(storage.each(paths, format_of), paths, strict=True))
     if len(examples) > 1:
         listing = names.listing(map(files.shown, examples.values()))
-        raise _refusal(f"{listing} are in one table, but not of one format. Make them so,")
+        raise _refusal(f"{listing} are in one table, but not of one format. Make them so.")
     return paths, next(iter(examples))
 
 
 def _format_of(path: str, given: FileFormat | None) -> FileFormat:
     if path.endswith("/"):
-        raise _refusal(f"{path} is a folder that cannot be listed. Give this account access,")
+        raise _refusal(f"{path} is a folder that cannot be listed. Give this account access.")
     if extension := file_names.unreadable_extension(path):
         raise _refusal(
-            f"{path} cannot be read, as it is {extension}. Save it as {', '.join(FORMATS)}, "
-            "plain or with gzip,"
+            f"{path} cannot be read, as it is {extension}. Save it as one of {', '.join(FORMATS)}, "
+            "plain or with gzip."
         )
     named = file_names.named_format(path)
     if given and not _may_hold(path, named, given):
-        raise _refusal(f'{path} does not have the name of the "format" {given}. Move it away,')
+        raise _refusal(f'{path} does not have the name of the "format" {given}. Move it away.')
     if file_format := given or named or _format_by_magic(path):
         return file_format
-    raise _refusal(f'The name of {path} does not show its format. Set "format" in "source",')
+    raise _refusal(f'The name of {path} does not show its format. Set "format" in "source".')
 
 
 def _may_hold(path: str, named: FileFormat | None, given: FileFormat) -> bool:

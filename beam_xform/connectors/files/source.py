@@ -12,7 +12,7 @@ from typing import cast
 
 from beam_xform import storage
 from beam_xform.connectors.base import Request, Source, SourceTable
-from beam_xform.connectors.files import file_names, layout
+from beam_xform.connectors.files import commits, file_names, layout
 from beam_xform.connectors.files.file_formats import data_files
 from beam_xform.connectors.files.file_list import FileList
 from beam_xform.connectors.files.formats import FORMATS, stem
@@ -63,7 +63,7 @@ class FileSource(Source):
     def describe(self, request: Request, note: Note) -> SourceTable:
         paths = self._files[request.found.table]
         self._table_formats.check_are_plain(paths)
-        self._check_is_finished(paths)
+        commits.check_are_committed(paths)
         paths, file_format = data_files(FileList(paths), self._format)
         reader = FORMATS[file_format].reader(self.settings, request, self._is_own_output(paths[0]))
         table = FileTable.inspected(paths, reader, note, self._root)
@@ -127,20 +127,6 @@ class FileSource(Source):
                 f'{shown(found[name][0])}. Give one of them another name with "path".',
             )
         return {**found, name: own}
-
-    def _check_is_finished(self, paths: Sequence[str]) -> None:
-        for folder in self._unfinished:
-            if any(path.startswith(folder) for path in paths):
-                raise RunError(
-                    f"{shown(folder)} has _temporary files and no _SUCCESS, so rows may be "
-                    "missing. Let the job that writes it finish, or delete _temporary."
-                )
-
-    @cached_property
-    def _unfinished(self) -> list[str]:
-        """The folders that a Spark or Hadoop job has begun to write, and has not committed."""
-        begun = {p.partition("/_temporary/")[0] for p in self._in_folder if "/_temporary/" in p}
-        return [f"{f}/" for f in sorted(begun) if not storage.is_file(f"{f}/_SUCCESS")]
 
     def _is_own_output(self, path: str) -> bool:
         """Whether a finished run wrote the file. The output of an unfinished run is refused."""

@@ -100,10 +100,19 @@ def test_a_folder_that_cannot_be_listed_is_named(project, monkeypatch):
     assert "locked/ is a folder that cannot be listed" in project.job().failure(2)
 
 
-def test_an_export_that_is_still_being_written(project):
-    project.write("data/t/part-0.csv", "a\n1\n")
-    project.write("data/t/_temporary/0/part-1.csv", "a\n2\n")
-    assert "no _SUCCESS" in project.job().failure(1)
+@pytest.mark.parametrize("url", ["data/", "data/t/k=1/*.csv"])
+def test_an_export_that_is_still_being_written(project, url):
+    project.write("data/t/k=1/part-0.csv", "a\n1\n")
+    project.write("data/t/_temporary/0/k=1/part-1.csv", "a\n2\n")
+    assert "no _SUCCESS" in project.job(source={"url": url}).failure(1)
+
+
+def test_a_databricks_transaction_must_have_been_committed(project):
+    project.write(f"data/t/part-00000-tid-71-{UUID}-1-1-c000.csv", "a\n1\n")
+    project.write("data/t/_started_71", "")
+    assert "transaction 71, which was never committed" in project.job().failure(1)
+    project.write("data/t/_committed_71", "{}")
+    assert project.previewed() == [{"a": "1"}]
 
 
 MARKERS = {

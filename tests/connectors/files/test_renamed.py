@@ -59,3 +59,10 @@ def test_nested_fields_and_partition_keys(project, files, protected, other):
         project.write(f"data/t/{name}.jsonl", content)
     findings = project.job(f"anonymize {protected}").findings()
     assert [f["column"] for f in findings if f["code"] == "renamed-between-files"] == [other]
+
+
+@pytest.mark.parametrize("columns", [None, ["*"], ["*", "Email"], ["id", "email", "Email"]])
+def test_a_later_file_with_both_spellings(project, columns):
+    project.write("data/t/1.csv", NEW)
+    project.write("data/t/2.csv", "id,email,Email\n3,a,kai@example.com\n")
+    assert '"Email"' in project.job("anonymize email", columns=columns).failure(2)
