@@ -59,5 +59,5 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
 
 
 def _scope(topic: Topic, message: str, places: Iterable[Place]) -> Iterator[Scope]:
-    if places := list(places):
+    if places := list(dict.fromkeys(places)):
         yield Scope(topic, message, places)

@@ -42,13 +42,15 @@ class Field:
     """The source field that its values come from."""
     stored_as: str = ""
     """The name of its column in the target."""
+    shown_as: Path | None = None
+    """The protected field that it lies in. The names inside that one may be data."""
 
     def __str__(self) -> str:
         return str(self.place)
 
     @property
     def place(self) -> Place:
-        return Place(self.table, str(self.path))
+        return Place(self.table, str(self.shown_as or self.path))
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,9 @@ class TableSurvey:
     def protected_fields(self) -> Iterator[Field]:
         chain = self.plan.chain
         for path in _leaves(chain.source):
-            if any(step.protection for step in chain.steps_on(path)):
-                yield Field(Role.PROTECTED, self.plan.name, path, path)
+            if around := [s.origin for s in chain.steps_on(path) if s.origin and s.protection]:
+                outermost = min(around, key=lambda origin: len(origin.steps))
+                yield Field(Role.PROTECTED, self.plan.name, path, path, shown_as=outermost)
 
     def target_fields(self) -> Iterator[Field]:
         name, chain, intact = self.plan.name, self.plan.chain, set(self.intact)
