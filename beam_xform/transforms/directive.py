@@ -236,7 +236,7 @@ class Directive(beam.DoFn):
     def hidden(self, values: pa.Array) -> pa.Array | None:
         """What it keeps secret of each of the source's values, for `verify` to look for.
 
-        The result has one element for each value, and that is NULL where nothing is secret.
+        The result has one element for each value: the secret, a list of secrets, or NULL.
         """
         return values if self.signature.protection else None
 

@@ -117,13 +117,18 @@ class InDocuments(_Around, ValueDirective):
             )
 
     def hidden(self, values: pa.Array) -> pa.Array | None:
-        """The values at the path, as text, and not the documents around them."""
+        """For each document, a list of its values at the path, as text."""
         if not self.signature.protection:
             return None
-        text = Matches.of(values, self.steps).text
+        matches = Matches.of(values, self.steps)
         kinds = json_values.TYPES if isinstance(self.inner, Drop) else self._types()
-        secrets = (self.inner.hidden(each.values) for each in json_values.grouped(text, kinds))
-        return pa.concat_arrays([text[:0], *(as_text(s) for s in secrets if s is not None)])
+        parts, picks = [pa.nulls(1, pa.string())], np.zeros(len(matches.starts), np.intp)
+        for group in json_values.grouped(matches.text, kinds):
+            if (secrets := self.inner.hidden(group.values)) is not None:
+                picks[group.numbers] = sum(map(len, parts)) + np.arange(len(secrets))
+                parts.append(as_text(secrets))
+        offsets = matches.row_numbers.searchsorted(np.arange(len(values) + 1))
+        return pa.ListArray.from_arrays(offsets, pa.concat_arrays(parts).take(picks))
 
     def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
         return field.with_type(kind)

@@ -272,6 +272,17 @@ def test_a_name_in_a_json_column(project):
     assert project.codes("verify") == LEAK
 
 
+def test_names_at_a_path_into_documents_stay_with_their_rows(project):
+    people = [["Ken", "Mia", "Noor"], [], ["Alice"]]
+    documents = [json.dumps({"who": [{"name": name} for name in names]}) for names in people]
+    notes = ["Met Noor", "Met Mia", "Met Alice"]
+    project.write("data/t.parquet", pa.table({"doc": documents, "notes": notes}))
+    project.job("anonymize doc.who[].name").run()
+    (finding,) = project.findings("verify")
+    assert "t.notes mentions the row's own t.doc in 2 of its rows" in finding["message"]
+    assert scopes(project, "unchecked")["left-visible"] == ["doc"]
+
+
 def test_a_word_that_the_column_uses_anyway_is_doubtful(project):
     rows = [(name, "Sent by courier") for name in ("Ann Courier", "Bo Obi", "Cy Obi", "Di Obi")]
     assert with_notes(project, *rows).codes("verify") == DOUBT

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from beam_xform.engine.verify.leaks import Evidence
-from beam_xform.engine.verify.survey import Role, Survey
+from beam_xform.engine.verify.survey import Field, Role, Survey, TableSurvey
 from beam_xform.engine.verify.verdict import Place, Scope, Topic
+from beam_xform.transforms.directive import Protection
 
 
 def checked(survey: Survey, found: Evidence) -> Iterator[Scope]:
@@ -32,6 +33,16 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
         (field.place for field in prose if field.role is not Role.FOREIGN),
     )
     yield from _scope(
+        Topic.LEFT_VISIBLE,
+        "What directives leave visible of these columns, even if it repeats what they hide",
+        (
+            f.place
+            for _, table in tables
+            for f in table.target_fields()
+            if _is_partly_hidden(table, f)
+        ),
+    )
+    yield from _scope(
         Topic.EXTRA_TEXT,
         "Free text that the job did not write, for any name inside it",
         (field.place for field in prose if field.role is Role.FOREIGN),
@@ -56,6 +67,11 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
     if survey.fields:
         yield Scope(Topic.RESPELT_VALUES, "Protected values that were respelt or encoded")
     yield Scope(Topic.UNPROTECTED_DATA, "Personal data that no directive protects")
+
+
+def _is_partly_hidden(table: TableSurvey, field: Field) -> bool:
+    protections = (step.protection for step in table.plan.chain.steps_on(field.origin))
+    return max(protections, default=Protection.NONE) is Protection.PART
 
 
 def _scope(topic: Topic, message: str, places: Iterable[Place]) -> Iterator[Scope]:

@@ -18,6 +18,7 @@ class Topic(StrEnum):
     PROTECTED_VALUES = "protected-values"
     OWN_ROW_MENTIONS = "own-row-mentions"
     OTHER_ROW_MENTIONS = "other-row-mentions"
+    LEFT_VISIBLE = "left-visible"
     EXTRA_TEXT = "extra-text"
     EXTRA_FILES = "extra-files"
     UNSELECTED_COLUMNS = "unselected-columns"
