@@ -48,7 +48,7 @@ def column(
         return replace(decimal_column(name, nullable, precision, scale or 0), alternatives=())
     if kind in _TIMES:
         return replace(typed(_TIMES[kind]), alternatives=OR_TEXT, implies_utc=kind == "timestamp")
-    if kind in _FLOATS:  # As it is, the server would round a FLOAT or a DOUBLE(m,d).
+    if kind in _FLOATS:  # Adding 0e0 stops the server from rounding a FLOAT or a DOUBLE(m,d).
         return replace(typed(_FLOATS[kind]), expression="{} + 0e0")
     if kind == "bit":
         number = pa.int64() if (precision or 1) < 64 else pa.decimal128(20, 0)

@@ -56,7 +56,7 @@ def connect(database: Database) -> Any:
         arguments = _arguments(database)
         return Connection(**arguments, password=database.secret())
     except pymysql.OperationalError as failure:
-        # There are no rows yet, and the server does not repeat a password.
+        # This text is safe to show: no row has been read, and it omits the password.
         raise database.unreachable(str(failure.args[-1])) from None
     except OSError:
         raise database.unreachable("a certificate or key file cannot be read") from None

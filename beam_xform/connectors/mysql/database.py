@@ -61,7 +61,7 @@ WHERE {} AND generation_expression <> ''
 
 
 def error_code(failure: Exception) -> int | None:
-    """None unless it is an error of the driver's."""
+    """The MySQL error number, or None if the exception is not PyMySQL's."""
     if not type(failure).__module__.startswith("pymysql"):
         return None
     return failure.args[0] if failure.args and isinstance(failure.args[0], int) else 0

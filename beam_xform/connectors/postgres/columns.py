@@ -8,7 +8,7 @@ from beam_xform.connectors.sql.definition import OR_TEXT, Column, decimal_column
 from beam_xform.model import types
 
 _NATIVE = b"beam_xform.postgresql"
-"""Field metadata: the type that text came from. A directive that changes the values removes it."""
+"""The metadata key for a field's PostgreSQL type. A directive that changes values removes it."""
 _TYPES = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
@@ -33,37 +33,40 @@ _PORTABLE = {  # Every server has these, and reads back the text that another ha
     *("point", "line", "lseg", "box", "path", "polygon", "circle"),
     *(f"{of}range" for of in ("int4", "int8", "num", "ts", "tstz", "date")),
 }
+_HEADER_BYTES = 4
+"""What PostgreSQL adds to the modifier of a type of varying length."""
 _CAST = "{}::text"
-# A cast can differ from the type's own spelling, which is the one that the log of changes has.
-_OWN_SPELLING = "CASE WHEN num_nonnulls({}) = 1 THEN concat({}) END"
+# The log has each type's output format, which concat gives too. A cast to text can differ.
+_OUTPUT_FORMAT = "CASE WHEN num_nonnulls({}) = 1 THEN concat({}) END"
 
 
 def column(name: str, nullable: bool, base: str | None, modifier: int, is_array: bool) -> Column:
     """`base` names a built-in type, or that of an array's items. Any other is read as text."""
     if base == "numeric":
-        precision, scale = divmod(modifier - 4, 1 << 16) if modifier >= 0 else (None, 0)
-        found = decimal_column(name, nullable, precision, (scale ^ 1024) - 1024)
+        found = decimal_column(name, nullable, *_precision_and_scale(modifier))
     else:
         kind = types.JSON if base == "jsonb" else _TYPES.get(base or "", pa.string())
         alternatives = OR_TEXT if base == "time" else ()  # It can be 24:00:00.
         found = Column(pa.field(name, kind, nullable), alternatives, is_padded=base == "bpchar")
     native = "varbit" if base == "bit" else base if base in _PORTABLE else "text"
     if not is_array:
-        expression = _CAST if base in (*_TYPES, "numeric", "jsonb", "varchar") else _OWN_SPELLING
-        length = modifier - 4 if base in ("varchar", "bpchar") and modifier >= 0 else None
-        field = _marked(found.field, native)
+        expression = _CAST if base in (*_TYPES, "numeric", "jsonb", "varchar") else _OUTPUT_FORMAT
+        length = (
+            modifier - _HEADER_BYTES if base in ("varchar", "bpchar") and modifier >= 0 else None
+        )
+        field = _with_native_type(found.field, native)
         return replace(
             found, field=field, expression=expression, length=length, ignores_case=base == "citext"
         )
-    item = _marked(pa.field("item", found.field.type), native)
-    kind = pa.string() if base == "box" else pa.list_(item)  # Boxes are not set apart by commas.
-    field = _marked(pa.field(name, kind, nullable), f"{native}[]")
+    item = _with_native_type(pa.field("item", found.field.type), native)
+    kind = pa.string() if base == "box" else pa.list_(item)  # Its separator is a semicolon.
+    field = _with_native_type(pa.field(name, kind, nullable), f"{native}[]")
     return replace(found, field=field, alternatives=OR_TEXT, expression=_CAST)
 
 
 def stored(field: pa.Field) -> Column:
     """How a target's column is read back."""
-    expression = _OWN_SPELLING if field.type == pa.string() else _CAST
+    expression = _OUTPUT_FORMAT if field.type == pa.string() else _CAST
     return Column(field, expression=expression)
 
 
@@ -102,5 +105,13 @@ def sql_type(field: pa.Field) -> str:
     return _NAMES[kind]
 
 
-def _marked(field: pa.Field, native: str) -> pa.Field:
+def _precision_and_scale(modifier: int) -> tuple[int | None, int]:
+    """A numeric's modifier has the precision in its high half, and a signed scale of 11 bits."""
+    if modifier < 0:
+        return None, 0
+    precision, scale = divmod(modifier - _HEADER_BYTES, 2**16)
+    return precision, scale - 2048 if scale >= 1024 else scale
+
+
+def _with_native_type(field: pa.Field, native: str) -> pa.Field:
     return field if native == "text" else field.with_metadata({_NATIVE: native})

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from beam_xform.connectors.postgres.columns import stored_type
 from beam_xform.connectors.sql.database import Session
-from beam_xform.connectors.sql.encoding import hexed, spelt
+from beam_xform.connectors.sql.encoding import sql_text, to_hex
 from beam_xform.errors import RunError
 from beam_xform.model import arrays, names, types
 from beam_xform.model.text import as_json, as_text
@@ -32,7 +32,7 @@ def storable(values: pa.Array) -> pa.Array:
 
 
 def lines(batch: pa.RecordBatch, last: str) -> pa.Buffer:
-    """`batch` is of stored types, and `last` is a further cell that ends every line."""
+    """The batch, already made `storable`, as COPY lines that each end with the cell `last`."""
     cells = [_escaped(_text(batch[name]), name) for name in batch.schema.names]
     return arrays.content(
         pc.binary_join_element_wise(
@@ -47,9 +47,9 @@ def send(session: Session, statement: str, content: pa.Buffer) -> None:
 
 def _text(values: pa.Array) -> pa.StringArray:
     if values.type == pa.binary():
-        return arrays.concat(r"\x", hexed(values))
+        return arrays.concat(r"\x", to_hex(values))
     if not types.is_list(values.type):
-        return spelt(values)
+        return sql_text(values)
     items = pc.replace_substring_regex(_text(arrays.items(values)), r'["\\]', r"\\\0")
     quoted = arrays.concat('"', items, '"').fill_null("NULL")
     return arrays.concat("{", pc.binary_join(arrays.with_items(values, quoted), ","), "}")
@@ -80,7 +80,7 @@ def store(session: Session, relation: str, number: int, blob: pa.Buffer) -> None
 
 
 def fetch(session: Session, select: str) -> bytes:
-    """The one cell of the one row. Empty if there is no row."""
+    """The bytes of a query's single cell, or no bytes if it gives no row."""
     received = BytesIO()
     session.connection.cursor().copy_expert(f"COPY ({select}) TO STDOUT (FORMAT binary)", received)
     return received.getvalue()[len(_HEADER) + struct.calcsize(">hi") : -len(_TRAILER)]

@@ -7,24 +7,51 @@ through psycopg2, which also speaks the replication protocol.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from beam_xform.connectors.postgres import queries
-from beam_xform.connectors.postgres.columns import column
+from beam_xform.connectors.postgres import catalogue
 from beam_xform.connectors.sql import database
 from beam_xform.connectors.sql.database import Cells, Database, Definitions, Session
-from beam_xform.connectors.sql.definition import Definition, by_table, keys_from
 from beam_xform.connectors.sql.table import ranges
-from beam_xform.errors import RunError, error, invalid, missing_extra, warning
+from beam_xform.errors import RunError, invalid, missing_extra
 from beam_xform.job import spec
 
 PIECE_PAGES = 4096
 """32 MiB, at the usual size of a page."""
 _TID_RANGES_FROM = 140000
 _READING = "ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+_SETTINGS = {
+    # These fix the text format of values.
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "iso_8601",
+    "TimeZone": "UTC",
+    "bytea_output": "hex",
+    "extra_float_digits": "3",
+    # A long run must not time out.
+    "idle_in_transaction_session_timeout": "0",
+    "statement_timeout": "0",
+    "transaction_timeout": "0",
+    "jit": "off",
+}
+_FOR_READERS = {
+    # A reader would otherwise queue for ever behind a migration that waits for the launcher's lock.
+    "lock_timeout": "60s",
+    # A range gives its rows in the same order each time.
+    "max_parallel_workers_per_gather": "0",
+    "synchronize_seqscans": "off",
+}
+_FOR_WRITERS = {"lock_timeout": "10min"}
+
+
+# A SQL_ASCII database holds any bytes. Asked for UTF-8, the server would fail the whole query at
+# the first that is not, without saying where. This has it send them as they are.
+_UNCHECKED_TEXT = """
+SELECT set_config('client_encoding', 'SQL_ASCII', true)
+WHERE current_setting('server_encoding') = 'SQL_ASCII'
+"""
+
 _GONE = "a table or column is gone, perhaps because another run or a migration has begun"
 _NO_SNAPSHOT = "the snapshot is gone, as the launcher has lost its connection"
 _REASONS = {  # By SQLSTATE, or by its class.
@@ -53,18 +80,6 @@ _REASONS = {  # By SQLSTATE, or by its class.
     "55P03": "another session keeps the table locked",
     "57": "the statement was cancelled, or the server is shutting down",
 }
-_SQL_ASCII = (
-    "the database's encoding is SQL_ASCII, which stores any bytes. Convert the text, or replicate "
-    "a view that reads it with convert_from"
-)
-_ROW_SECURITY = error(
-    "row-security",
-    "Row-level security would hide rows from this user. Give it BYPASSRLS, or replicate a view of "
-    "the rows that you want.",
-)
-_INHERITED = warning(
-    "inherited-table", "Other tables inherit from it. Their rows are not among its own."
-)
 
 
 class Postgres(Database):
@@ -72,7 +87,7 @@ class Postgres(Database):
     has_snapshots = True
 
     def dsn(self) -> str:
-        """For libpq. It holds the password, so it is never kept or shown."""
+        """The connection string for libpq. It holds the password, so it is never kept or shown."""
         psycopg2, _ = _drivers()
         try:
             given = psycopg2.extensions.parse_dsn(self.url)
@@ -94,7 +109,7 @@ class Postgres(Database):
         try:
             connection = psycopg2.connect(self.dsn())
         except psycopg2.OperationalError as failure:
-            # There are no rows yet, and libpq does not repeat a password.
+            # This text is safe to show: no row has been read, and libpq omits the password.
             raise self.unreachable(_first_line(failure).split("failed: ", 1)[-1]) from None
         _begin(Session(connection), writes)
         return connection
@@ -107,49 +122,23 @@ class Postgres(Database):
         return _REASONS.get(code, _REASONS.get(code[:2], unknown))
 
     def tables(self, session: Session) -> Iterator[tuple[spec.Table, bool]]:
-        for schema, name, is_view in session.rows(queries.TABLES):
+        for schema, name, is_view in session.rows(catalogue.TABLES):
             yield spec.Table(table=name, schema=schema), is_view
 
-    def qualified(self, table: spec.Table) -> str:
-        return f"{self.identifier(str(table.schema_name))}.{self.identifier(table.table)}"
-
     def catalogue(self, session: Session, tables: Sequence[spec.Table]) -> Definitions:
-        wanted = [table.schema_name for table in tables], [table.table for table in tables]
-        relations = {(row[0], row[1]): row[2:] for row in session.rows(queries.RELATIONS, *wanted)}
-        oids = [oid for oid, *_ in relations.values()]
-        columns, unique, foreign, formulas = (
-            by_table(session.rows(query, oids))
-            for query in (queries.COLUMNS, queries.UNIQUE, queries.FOREIGN, queries.FORMULAS)
-        )
-        ancestors = by_table(session.rows(queries.ANCESTORS, oids))
-
-        is_unchecked = session.connection.get_parameter_status("server_encoding") == "SQL_ASCII"
-        cause = _SQL_ASCII if is_unchecked else ""
-
-        def definition(table: spec.Table) -> Definition:
-            if not (relation := relations.get((table.schema_name, table.table))):
-                raise RunError("It was dropped while the job was being checked. Run again.")
-            oid, is_inherited, is_filtered = relation
-            return Definition(
-                f"{'ONLY ' if is_inherited else ''}{self.qualified(table)}",
-                [replace(column(*row), why_not_utf8=cause) for row in columns[oid]],
-                keys_from(unique[oid], foreign[oid]),
-                formulas[oid],
-                [_ROW_SECURITY] * is_filtered + [_INHERITED] * is_inherited,
-                inherits=[name for (name,) in ancestors[oid]],
-            )
-
-        return definition
+        return catalogue.definitions(session, tables)
 
     def restart(self, session: Session) -> None:
         super().restart(session)
         _begin(session, writes=False)
 
     def size(self, session: Session, table: spec.Table) -> int:
-        return int(sum(rows for _, rows in session.rows(queries.STORAGE, self.qualified(table))))
+        return int(
+            sum(rows for _, rows in session.rows(catalogue.STORAGE, catalogue.qualified(table)))
+        )
 
     def storage_ranges(self, session: Session, table: spec.Table) -> list[str] | None:
-        pages = [pages for pages, _ in session.rows(queries.STORAGE, self.qualified(table))]
+        pages = [pages for pages, _ in session.rows(catalogue.STORAGE, catalogue.qualified(table))]
         if session.connection.server_version < _TID_RANGES_FROM or not any(pages):
             return None
         # A range takes the same pages of every partition.
@@ -172,7 +161,7 @@ class Postgres(Database):
         psycopg2, _ = _drivers()
         with session.connection.cursor() as cursor:
             psycopg2.extensions.register_type(psycopg2.extensions.BYTES, cursor)
-            cursor.execute(f"{queries.UNCHECKED_TEXT}; {select}")
+            cursor.execute(f"{_UNCHECKED_TEXT}; {select}")
             if rows := cursor.fetchall():
                 yield [pa.array(cells, pa.binary()) for cells in zip(*rows, strict=True)]
 
@@ -184,8 +173,8 @@ class Postgres(Database):
             adbc.connect(self.dsn(), autocommit=True) as connection,
             connection.cursor() as cursor,
         ):
-            cursor.executescript(f"BEGIN {_READING}; {moment} {queries.settings(writes=False)}")
-            cursor.executescript(queries.UNCHECKED_TEXT)
+            cursor.executescript(f"BEGIN {_READING}; {moment} {_settings(writes=False)}")
+            cursor.executescript(_UNCHECKED_TEXT)
             size = {"adbc.postgresql.batch_size_hint_bytes": str(database.CHUNK_BYTES)}
             cursor.adbc_statement.set_options(**size)
             cursor.execute(select)
@@ -201,7 +190,20 @@ class Postgres(Database):
 
 def _begin(session: Session, writes: bool) -> None:
     mode = "ISOLATION LEVEL READ COMMITTED" if writes else _READING
-    session.rows(f"SET TRANSACTION {mode}; {queries.settings(writes)}")
+    session.rows(f"SET TRANSACTION {mode}; {_settings(writes)}")
+
+
+def _settings(writes: bool) -> str:
+    """SQL that applies the settings that this server knows, to the current transaction only.
+
+    A connection pooler may hand the connection to another client afterwards.
+    """
+    chosen = _SETTINGS | (_FOR_WRITERS if writes else _FOR_READERS)
+    pairs = ", ".join(f"('{name}', '{value}')" for name, value in chosen.items())
+    return (
+        f"SELECT set_config(name, value, true) FROM (VALUES {pairs}) AS s (name, value)"
+        " WHERE current_setting(name, true) IS NOT NULL"
+    )
 
 
 def _drivers() -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""Reading a slot.
+"""Reads changes from a logical replication slot.
 
 Changes are peeked at through SQL, which leaves the slot where it is. A replication client would
 not do: psycopg2 confirms positions of its own accord, when the server sends a keepalive.
@@ -63,23 +63,24 @@ class PostgresLog(ChangeLog):
                 session.rows(publication.create_statement(session, self.tables, self.name))
             publication.check_writable(session, self.tables)
             versions = publication.versions(session, self.tables, self.name)
-            files = publication.files(session, self.tables)
+            file_nodes = publication.file_nodes(session, self.tables)
             session.commit()
         try:
             with ExitStack() as stack:
                 start, snapshot = stack.enter_context(self._new_slot())
-                # Only now: a migration that waited for these locks would hold up the slot.
+                # The tables are locked after the slot is made, which would otherwise wait for any
+                # migration that is queued behind these locks.
                 relations = [database_table(table).definition.relation for table in self.tables]
                 stack.enter_context(self.database.snapshot(relations))
                 with self.database.session("inspect its tables") as session:
-                    if files != publication.files(session, self.tables):
+                    if file_nodes != publication.file_nodes(session, self.tables):
                         raise RunError("A table was rewritten as the snapshot began. Run again.")
                 tables = [
                     replace(database_table(table), snapshot=snapshot) for table in self.tables
                 ]
                 yield Start({"slot": self.name, "lsn": start, "tables": versions}, tables)
         except BaseException:
-            # No position leads to this slot, which would keep the server's log for ever.
+            # No stored position names this slot, so it would retain WAL for ever.
             with suppress(Exception):
                 (self._drop_slot if was_published else self._remove)(self.name)
             raise
@@ -90,8 +91,8 @@ class PostgresLog(ChangeLog):
             _await_release(session, after["slot"])
             end = session.value("SELECT pg_current_wal_flush_lsn()::text")
             if lsn(end) % _SMALLEST_PAGE == 0:
-                # That may be within a record, whose rest a quiet server flushes only after many
-                # seconds. A commit has it do so now.
+                # A page boundary may be in the middle of a record, and an idle server takes many
+                # seconds to flush the rest. Committing a transaction flushes it now.
                 session.rows("SELECT txid_current()")
             publication.upgrade(session, after["slot"])
             session.commit()
@@ -153,7 +154,7 @@ class PostgresLog(ChangeLog):
 
     @contextmanager
     def _new_slot(self) -> Iterator[tuple[str, str]]:
-        """Where it starts, and a snapshot of that very moment, which lasts while this is held."""
+        """Creates the slot, and gives its first LSN and a snapshot that lasts until the exit."""
         import psycopg2.extras
 
         doing, kind = "create a replication slot", psycopg2.extras.LogicalReplicationConnection

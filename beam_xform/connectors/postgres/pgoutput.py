@@ -1,6 +1,6 @@
 """The messages of the pgoutput plugin, in version 1 of its protocol.
 
-They are parsed a batch at a time: each step moves one column on, in all of a table's messages.
+They are parsed a batch at a time: each step reads one column from all of a table's messages.
 """
 
 import struct
@@ -92,14 +92,14 @@ class _Bytes:
     content: NDArray[np.uint8]
 
     def number(self, at: Numbers, size: int) -> Numbers:
-        """The big-endian integer at each offset. One that runs past the end means nothing."""
+        """The big-endian integer at each offset. One that runs past the end is garbage."""
         numbers = np.zeros(len(at), np.int64)
         for step in range(size):
-            numbers = numbers << 8 | self.content.take(at + step, mode="clip")
+            numbers = (numbers << 8) | self.content.take(at + step, mode="clip")
         return numbers
 
     def cell(self, at: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """Its kind, where its text starts, and where it ends."""
+        """The kind of the cell at each offset, and where its text starts and ends."""
         kinds = self.number(at, 1)
         starts = at + np.where(kinds == _TEXT, 5, 1)
         return kinds, starts, starts + np.where(kinds == _TEXT, self.number(at + 1, 4), 0)
@@ -107,7 +107,11 @@ class _Bytes:
     def slices(
         self, starts: Numbers, ends: Numbers, rows: Numbers, is_null: NDArray[np.bool_]
     ) -> pa.BinaryArray:
-        """Some of the slices, which are in order. The gaps are values too, that are not taken."""
+        """The slices that `rows` picks. `starts` and `ends` must ascend.
+
+        Arrow's offsets must be contiguous, so the gaps become the odd values of an array, from
+        which only even ones are taken.
+        """
         offsets = np.column_stack([starts, ends]).ravel().astype(np.int32)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.content)]
         with_gaps = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
@@ -176,7 +180,7 @@ def _chunk(
         rows = np.arange(len(tuples)) - from_old
         cells, column = data.slices(starts, ends, rows, ~(is_text | from_old)), known[name]
         try:
-            # Even bytea is spelt as text, and `decode` would take bytes to be the value itself.
+            # The log has bytea as hexadecimal text, which `decode` parses only if it is a string.
             cells = cells.view(pa.string()) if column.field.type == pa.binary() else cells
             values[name], missing[name] = decode(cells, column), pa.array(is_missing)
         except BadValue as flaw:

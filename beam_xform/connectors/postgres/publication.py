@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 from beam_xform.connectors.base import CapturedTable
 from beam_xform.connectors.changes.stops import START_AFRESH
-from beam_xform.connectors.postgres.database import Postgres
+from beam_xform.connectors.postgres.catalogue import qualified
 from beam_xform.connectors.sql.database import Session
 from beam_xform.connectors.sql.table import database_table
 from beam_xform.errors import RunError
 from beam_xform.model.names import quote
 
 TableVersion = dict[str, Any]
-"""Differs after any change to a table that would make the log miss rows or mean other values.
+"""What is stored of a table, to detect the DDL after which its log cannot be trusted.
 
 It has the `oid` of the table, that of its place in the publication under `published`, and the
 number and type of each replicated column under `columns`. `attributes` has an `Attribute` for every
@@ -51,7 +51,7 @@ WHERE c.oid = ANY (root || ARRAY(SELECT relid FROM pg_partition_tree(root)))
   AND c.relkind = 'r' AND has_table_privilege(c.oid, 'DELETE')
   AND has_schema_privilege(c.relnamespace, 'USAGE')
 """
-_FILES = """
+_FILE_NODES = """
 SELECT array_agg(pg_relation_filenode(part) ORDER BY part)
 FROM unnest(%s::regclass[]) AS root,
   unnest(root || ARRAY(SELECT relid FROM pg_partition_tree(root))) AS part
@@ -80,16 +80,15 @@ class Attribute(NamedTuple):
 
 def lsn(text: str) -> int:
     high, low = text.split("/")
-    return int(high, 16) << 32 | int(low, 16)
+    return int(high, 16) * 2**32 + int(low, 16)
 
 
 def relation(table: CapturedTable) -> str:
-    found = database_table(table).found
-    return f"{Postgres.identifier(str(found.schema_name))}.{Postgres.identifier(found.table)}"
+    return qualified(database_table(table).found)
 
 
 def type_of(oid: int, modifier: int) -> str:
-    """A longer limit on text changes no value."""
+    """Names a type for comparison. All text types are one, as a new limit changes no value."""
     return "text" if oid in (_TEXT, _VARCHAR) else f"{oid}({modifier})"
 
 
@@ -203,9 +202,9 @@ def check_writable(session: Session, tables: Sequence[CapturedTable]) -> None:
             ) from None
 
 
-def files(session: Session, tables: Sequence[CapturedTable]) -> object:
-    """Differs once one of the tables has been rewritten or truncated."""
-    return session.value(_FILES, list(map(relation, tables)))
+def file_nodes(session: Session, tables: Sequence[CapturedTable]) -> object:
+    """The tables' file nodes, which change when a table is rewritten or truncated."""
+    return session.value(_FILE_NODES, list(map(relation, tables)))
 
 
 def altered(table: str, column: str) -> RunError:

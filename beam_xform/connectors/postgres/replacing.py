@@ -1,4 +1,4 @@
-"""From staging tables to the real ones, within one transaction.
+"""Replaces the target's tables with the staging tables, in one transaction.
 
 Renaming a staging table takes no time, but loses all that was attached to the old one. So a table
 that has views, grants or the like is emptied and filled again instead.
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from beam_xform.connectors.base import OutputTable, Report, StagedTable
-from beam_xform.connectors.postgres import copy, queries
+from beam_xform.connectors.postgres import catalogue, copy
 from beam_xform.connectors.postgres.columns import sql_type, stored_type
 from beam_xform.connectors.postgres.schema import ExistingTable, Schema, staging_name
 from beam_xform.connectors.sql.definition import OWN_PREFIX, by_table, keys_from
@@ -29,7 +29,7 @@ _UNIQUE_VIOLATION = "23505"
 
 
 def obstacle(schema: Schema, table: OutputTable, replace: bool) -> Finding | None:
-    """Why what stands in the table's place must stay, or what goes with it."""
+    """Reports why an existing table cannot be replaced, or what replacing it would lose."""
     if not (present := schema.present(table.name)):
         return None
     name = names.quote(table.name)
@@ -39,7 +39,7 @@ def obstacle(schema: Schema, table: OutputTable, replace: bool) -> Finding | Non
         return error("no-permission", f"The target's {name} has another owner. Run as that one.")
     if not (present.is_own or replace):
         return error("foreign-table", foreign_tables([table.name]))
-    if not (present.attached or present.grants) or _is_alike(schema, present, table):
+    if not (present.attached or present.grants) or _has_same_shape(schema, present, table):
         return None
     anew = f"The columns or key of {name} change, so it has to be made anew, without"
     if present.views:
@@ -57,7 +57,7 @@ def blocking_keys(schema: Schema, tables: Sequence[OutputTable]) -> Iterator[Fin
 
     def is_refilled(name: str) -> bool:
         present = schema.present(name)
-        return present is not None and _is_alike(schema, present, outputs[name])
+        return present is not None and _has_same_shape(schema, present, outputs[name])
 
     for name in outputs:
         for key, other, other_schema in schema.referring_keys(name):
@@ -80,7 +80,7 @@ def begin(schema: Schema, run: str, table: OutputTable, columns: Sequence[str]) 
 
 
 def stage(schema: Schema, staging: str, lines: pa.Buffer) -> None:
-    # The commit counts the rows, and its own flush covers these.
+    # These rows need no flush yet: the final commit counts them, and flushes them with its own.
     schema.session.rows("SET LOCAL synchronous_commit = off")
     copy.send(schema.session, f"COPY {schema.qualified(staging)} FROM STDIN", lines)
 
@@ -96,13 +96,13 @@ def put_in_place(
         if (found := obstacle(schema, table, replace)) and found.severity == "error":
             raise RunError(found.message)
         staged = staging_name(table.name, run)
-        _settle(schema, staged, staged_table, report["tables"][table.name]["written"])
+        _finish_staging(schema, staged, staged_table, report["tables"][table.name]["written"])
         old, new = schema.present(table.name), schema.present(staged)
-        assert new, "it has just been settled"
+        assert new, "it was just finished"
         is_kept = old and (
             old.attached or old.is_customised or (old.owner, old.grants) != (new.owner, new.grants)
         )
-        if old and is_kept and _is_alike(schema, old, table):
+        if old and is_kept and _has_same_shape(schema, old, table):
             refilled.append(table.name)
         else:
             renamed.append(table.name)
@@ -114,8 +114,8 @@ def put_in_place(
         _refill(schema, run, refilled)
 
 
-def _settle(schema: Schema, staged: str, staged_table: StagedTable, written: int) -> None:
-    """Keep the one attempt at each chunk that the runner kept, and add the keys."""
+def _finish_staging(schema: Schema, staged: str, staged_table: StagedTable, written: int) -> None:
+    """Deletes the rows of attempts that the runner discarded, and adds the keys."""
     session, table = schema.session, staged_table.table
     relation = schema.qualified(staged)
     session.rows(f"LOCK TABLE {relation}")
@@ -136,7 +136,7 @@ def _settle(schema: Schema, staged: str, staged_table: StagedTable, written: int
 
 
 def _match_unique(schema: Schema, table: str, staged: str) -> None:
-    """A new mask can make a unique column repeat. Constraints that others added stay."""
+    """Gives the table the job's current unique constraints, and keeps those that users added."""
     missing = [sql for sql, _, _ in schema.unique_constraints(staged)]
     alter = f"ALTER TABLE {schema.qualified(table)}"
     for sql, name, is_own in schema.unique_constraints(table):
@@ -167,7 +167,7 @@ def _refill(schema: Schema, run: str, tables: Sequence[str]) -> None:
             schema.session.rows(f"COMMENT ON TABLE {schema.qualified(name)} IS '{OWN_COMMENT}'")
 
 
-def _is_alike(schema: Schema, present: ExistingTable, table: OutputTable) -> bool:
+def _has_same_shape(schema: Schema, present: ExistingTable, table: OutputTable) -> bool:
     session = schema.session
     wanted = [sql_type(field.with_type(stored_type(field.type))) for field in table.schema]
     # The catalogue has other names for the same types, and the cast drops a numeric's digits.
@@ -183,5 +183,5 @@ def _is_alike(schema: Schema, present: ExistingTable, table: OutputTable) -> boo
         for field, kind, name in zip(table.schema, wanted, usual, strict=True)
     ]
     oid = session.value("SELECT %s::regclass::oid", schema.qualified(table.name))
-    keys = keys_from(by_table(session.rows(queries.UNIQUE, [oid]))[oid], [])
+    keys = keys_from(by_table(session.rows(catalogue.UNIQUE, [oid]))[oid], [])
     return columns == [each[:3] for each in present.columns] and keys.primary == table.keys.primary

@@ -1,4 +1,4 @@
-"""The schema that a run writes to: what stands in it, and how tables there are replaced."""
+"""The schema that a run writes to: what it holds, and the statements that change it."""
 
 import hashlib
 from collections.abc import Container, Sequence
@@ -53,7 +53,7 @@ FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'u'
 
 @dataclass(frozen=True)
 class ExistingTable:
-    """Something that already has a table's name."""
+    """A table, view or other relation that already has the name of an output table."""
 
     is_table: bool
     may_replace: bool
@@ -71,7 +71,7 @@ class ExistingTable:
 
 @dataclass(frozen=True)
 class Schema:
-    """The first on the search path."""
+    """The first schema on the search path."""
 
     session: Session
 
@@ -119,19 +119,19 @@ class Schema:
         self.drop([name for (name,) in rows if name.startswith(prefixes) and name not in own])
 
     def drop(self, tables: Sequence[str]) -> None:
-        """All at once, so that foreign keys between them are no obstacle."""
+        """Drops them in one statement, so that foreign keys between them are no obstacle."""
         if tables:
             self.session.rows(f"DROP TABLE IF EXISTS {', '.join(map(self.qualified, tables))}")
 
     def lock(self, purpose: str, waits: bool = True) -> bool:
-        """Held until the transaction ends, or its process does."""
+        """Takes an advisory lock, which lasts until the transaction or its connection ends."""
         key = hashlib.sha256(names.listing([self.name, purpose]).encode()).digest()[:8]
         function = "pg_advisory_xact_lock" if waits else "pg_try_advisory_xact_lock"
         taken = self.session.value(f"SELECT {function}(%s)", int.from_bytes(key, signed=True))
         return taken is not False
 
     def rename(self, staged: str, table: str) -> None:
-        """The table, and the indexes that are named after it."""
+        """Renames the table, and the indexes that are named after it."""
         indexes = self.session.rows(
             "SELECT indexname FROM pg_indexes WHERE schemaname = %s AND tablename = %s",
             self.name,
@@ -148,5 +148,5 @@ class Schema:
 
 
 def staging_name(table: str, run: str = "") -> str:
-    """Without a run, what the names from all runs start with."""
+    """The name of a run's staging table. Without a run, the prefix that all such names share."""
     return f"{OWN_PREFIX}_{hashlib.sha256(table.encode()).hexdigest()[:12]}_{run[:12]}"

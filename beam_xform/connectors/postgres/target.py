@@ -17,7 +17,7 @@ from beam_xform.connectors.base import (
     WriteMode,
 )
 from beam_xform.connectors.changes.merging import superseded
-from beam_xform.connectors.postgres import columns, copy, merging, queries, replacing
+from beam_xform.connectors.postgres import catalogue, columns, copy, merging, replacing
 from beam_xform.connectors.postgres.database import Postgres
 from beam_xform.connectors.postgres.schema import LONGEST_NAME, Schema, staging_name
 from beam_xform.connectors.sql.database import Session
@@ -40,7 +40,7 @@ _MAY_MERGE = """
 SELECT has_database_privilege(current_database(), 'TEMPORARY')
   AND coalesce(has_table_privilege(to_regclass(%s), 'DELETE'), true)
 """
-# Two URLs can name one server, and a clone of a server has its identifier.
+# The start time identifies a server. URLs do not, and a clone shares the system identifier.
 _IDENTITY = "SELECT pg_postmaster_start_time(), current_database()"
 
 
@@ -225,8 +225,6 @@ def _overlaps(schema: Schema, source: Source, written: list[str]) -> bool:
     with source.database.session("inspect the source") as session:
         return session.rows(_IDENTITY) == schema.session.rows(_IDENTITY) and any(
             found.schema_name == schema.name
-            or session.value(
-                queries.DRAWS_ON, source.database.qualified(found), schema.name, written
-            )
+            or session.value(catalogue.DRAWS_ON, catalogue.qualified(found), schema.name, written)
             for found in source.discovered
         )

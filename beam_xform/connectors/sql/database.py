@@ -18,10 +18,10 @@ CHUNK_BYTES = 8 << 20
 """About how much text a chunk is made from."""
 CONNECT_SECONDS = 10
 DENIED = "this user lacks the permission"
-"""How an explanation starts that blames the job's settings, and not the data."""
+"""An explanation that starts with this is reported as a fault in the job, with exit status 2."""
 Row = Sequence[Any]
 Cells = list[pa.Array]
-"""Some rows, column by column, as the database spells them."""
+"""A batch of rows in the database's text format, with one array for each column."""
 Definitions = Callable[[spec.Table], Definition]
 
 
@@ -49,24 +49,24 @@ class Session:
 class Database(ABC):
     url: str
     password: str | None = None
-    """A reference, which each worker follows for itself."""
+    """A reference such as env:NAME. Each worker resolves it, so the graph holds no secret."""
 
     title: ClassVar[str]
     has_snapshots: ClassVar[bool] = False
-    """Whether several connections can read as of one moment."""
+    """Whether several connections can share one snapshot."""
 
     @property
     def name(self) -> str:
-        """On its server. Empty where the URL gives none."""
+        """The database's name on its server, or an empty string if the URL gives none."""
         return unquote(urlsplit(self.url).path.removeprefix("/"))
 
     @abstractmethod
     def connect(self, writes: bool) -> Any:
-        """A DB-API connection, on which values are spelt as `decoding` expects."""
+        """A DB-API connection, set up to send values in the formats that `decoding` expects."""
 
     @abstractmethod
     def explain(self, failure: Exception) -> str | None:
-        """An error of the driver's in plain words, made from its code and not from its text."""
+        """Explains a driver's error from its code, as its text can quote rows. None for others."""
 
     @abstractmethod
     def tables(self, session: Session) -> Iterable[tuple[spec.Table, bool]]:
@@ -94,11 +94,11 @@ class Database(ABC):
             yield from self.sample(session, select)
 
     def snapshot(self, relations: Sequence[str]) -> AbstractContextManager[str | None]:
-        """Holds a moment open for `stream`, and gives its name."""
+        """Holds a snapshot open, and gives the name by which `stream` can use it."""
         return nullcontext()
 
     def storage_ranges(self, session: Session, table: spec.Table) -> list[str] | None:
-        """Conditions that share out the rows of a snapshot by where they are stored."""
+        """WHERE conditions that divide a table by physical location, if the engine has those."""
         return None
 
     @staticmethod
@@ -129,7 +129,7 @@ class Database(ABC):
 
 
 def cells_of(rows: Iterable[Sequence[bytes | None]]) -> Iterator[Cells]:
-    """For the drivers that give rows one at a time."""
+    """Gathers the rows of a row-by-row driver into batches of about CHUNK_BYTES."""
 
     def columns() -> Cells:
         return [pa.array(column, pa.binary()) for column in zip(*held, strict=True)]

@@ -1,7 +1,7 @@
-"""From values as a database spells them to Arrow, a column at a time.
+"""Parses a database's text format into Arrow, a column at a time.
 
-Text is all that a table's rows and the log of its changes have in common, so every value takes
-this one way, and has one pseudonym wherever it was read.
+Snapshots and change logs both give their values as text, and both are parsed here. That is why a
+value gets the same pseudonym from either.
 """
 
 import re
@@ -16,7 +16,7 @@ from beam_xform.model.parsing import BadValue
 from beam_xform.model.types import INFINITE_DAYS, INFINITE_TICKS
 
 _BEYOND_ARROW = r"^-?infinity$|^\d{5,}-\d\d-\d\d| BC$"
-_MOMENT = re.compile(r"(\d+)(-\d\d-\d\d(?: [\d:.]+)?)(?:\+00)?( BC)?")
+_DATE_OR_TIMESTAMP = re.compile(r"(\d+)(-\d\d-\d\d(?: [\d:.]+)?)(?:\+00)?( BC)?")
 _ARRAY_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^,{}]+'
 
 
@@ -56,20 +56,22 @@ def _typed(text: pa.StringArray, field: pa.Field, column: Column) -> pa.Array:
         text = pc.ascii_rtrim(text, " ") if column.is_padded else text
         return _without_trailing_zeros(text) if column.drops_zeros else text
     if kind == types.JSON:
-        # Only a column that may hold other things needs checking.
+        # Only SQLite can store invalid JSON, and only its JSON columns have alternatives.
         return parsing.parse(text, field) if column.alternatives else text.cast(kind)
     if types.is_list(kind):
         return _lists(text, kind.value_field, column)
     if kind == pa.binary():
-        return _unhexed(pc.utf8_slice_codeunits(text, len(r"\x")))
+        return _from_hex(pc.utf8_slice_codeunits(text, len(r"\x")))
     if kind == types.UUID:
-        return _unhexed(pc.replace_substring(text, "-", "")).cast(kind.storage_type).cast(kind)
+        return _from_hex(pc.replace_substring(text, "-", "")).cast(kind.storage_type).cast(kind)
     if kind == pa.bool_():
         return arrays.per_distinct(text, _booleans)
     if pa.types.is_time(kind):
         return arrays.concat("1970-01-01 ", text).cast(pa.timestamp("us")).cast(kind)
     if pa.types.is_temporal(kind):
-        return _moments(text, pa.timestamp("us") if column.implies_utc else kind).cast(kind)
+        return _dates_or_timestamps(text, pa.timestamp("us") if column.implies_utc else kind).cast(
+            kind
+        )
     if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
         raise ValueError("Arrow would read this as hexadecimal")
     return text.cast(kind)
@@ -85,7 +87,7 @@ def _booleans(text: pa.StringArray) -> pa.BooleanArray:
     return arrays.spell_each(text, lambda word: spelt_out.get(word, word)).cast(pa.bool_())
 
 
-def _unhexed(text: pa.StringArray) -> pa.BinaryArray:
+def _from_hex(text: pa.StringArray) -> pa.BinaryArray:
     import polars as pl
 
     decoded = pl.Series(text).str.decode("hex", strict=False)
@@ -94,7 +96,7 @@ def _unhexed(text: pa.StringArray) -> pa.BinaryArray:
     return decoded.to_arrow().cast(pa.binary())
 
 
-def _moments(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
+def _dates_or_timestamps(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
     try:
         return text.cast(kind)
     except pa.ArrowInvalid:
@@ -107,11 +109,11 @@ def _moments(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
 
 
 def _ticks(text: str, kind: pa.DataType) -> int:
-    """Infinity, or a moment before the year 1 or after 9999."""
+    """Parses what Arrow cannot: infinity, and years before 1 or after 9999."""
     unit, infinite = ("D", INFINITE_DAYS) if kind == pa.date32() else ("us", INFINITE_TICKS)
     if text.endswith("infinity"):
         return -infinite if text.startswith("-") else infinite
-    if not (moment := _MOMENT.fullmatch(text)):
+    if not (moment := _DATE_OR_TIMESTAMP.fullmatch(text)):
         raise ValueError("not a moment")
     year = 1 - int(moment[1]) if moment[3] else int(moment[1])
     if unit == "us" and year > 294_246:
@@ -120,7 +122,7 @@ def _ticks(text: str, kind: pa.DataType) -> int:
 
 
 def _lists(text: pa.StringArray, item: pa.Field, column: Column) -> pa.ListArray:
-    """PostgreSQL's arrays, such as {1,NULL} and {a,"b c"}."""
+    """Parses PostgreSQL's arrays, such as {1,NULL} and {a,"b c"}."""
     import polars as pl
 
     if pc.match_substring_regex(text, r"^(\{\{|\[)").true_count:

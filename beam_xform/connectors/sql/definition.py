@@ -13,7 +13,7 @@ from beam_xform.errors import Finding
 from beam_xform.model.catalogue import ForeignKey, Keys
 
 OWN_PREFIX = "_beam_xform"
-"""Of the tables that this tool keeps for itself in a target. A source passes them over."""
+"""Starts the names of this tool's own tables in a target. A source skips such tables."""
 OR_TEXT = (pa.string(),)
 
 
@@ -21,16 +21,16 @@ OR_TEXT = (pa.string(),)
 class Column:
     field: pa.Field
     alternatives: tuple[pa.DataType, ...] = ()
-    """What else to read it as, best first, where it can hold values that its type cannot."""
+    """Fallback types, best first, for a column that can hold values that its Arrow type cannot."""
     expression: str = "{}"
-    """The SQL that fetches it, around its quoted name."""
+    """The SQL expression that selects it, with {} for its quoted name."""
     is_padded: bool = False
     is_number: bool = False
     """Whether, if read as text, that text is a decimal number."""
     drops_zeros: bool = False
-    """Whether such a number is spelt as pseudonyms need it: `1.10` as `1.1`."""
+    """Whether that text loses its trailing zeros, so that 1.10 has the pseudonym of 1.1."""
     implies_utc: bool = False
-    """Whether its timestamps are in UTC without saying so."""
+    """Whether its timestamps are in UTC although their text has no zone."""
     length: int | None = None
     """The most characters that it is declared to hold."""
     ignores_case: bool = False
@@ -63,25 +63,25 @@ class Definition:
         return next(column for column in self.columns if column.name == name)
 
     def generated(self) -> dict[str, list[str]]:
-        """The columns that each formula names, itself or by way of another formula."""
+        """The inputs of each generated column, including those of the generated ones it uses."""
         inputs = {
-            name: [column.name for column in self.columns if _names(sql, column.name)]
+            name: [column.name for column in self.columns if _mentions(sql, column.name)]
             for name, sql in self.formulas
         }
         for found in inputs.values():
-            for name in found:  # It grows meanwhile.
+            for name in found:  # The loop also visits the names that it appends.
                 found += [each for each in inputs.get(name, ()) if each not in found]
         return inputs
 
 
-def _names(sql: str, column: str) -> bool:
+def _mentions(sql: str, column: str) -> bool:
     # A quote mark within a name may be doubled.
     word = re.sub('["`]', r"\g<0>+", re.escape(column))
     return bool(re.search(rf"(?<!\w){word}(?!\w)", sql, re.IGNORECASE))
 
 
 def decimal_column(name: str, nullable: bool, precision: int | None, scale: int) -> Column:
-    """Text, where no decimal type is known to hold every digit."""
+    """A decimal column, or a text one if its precision is unknown or too great for Arrow."""
     kind = pa.string()
     if precision:
         # A scale may be negative, or exceed the precision, which few readers of Arrow allow.
@@ -101,8 +101,11 @@ def by_table(rows: Iterable[Sequence[Any]]) -> defaultdict[Any, list[Sequence[An
 
 
 def keys_from(unique: Iterable[Sequence[Any]], foreign: Iterable[Sequence[Any]]) -> Keys:
-    """From a row for each column of each key, in order: (key, is it primary, column) and
-    (key, table referred to, column, column referred to). A key on an expression is left out."""
+    """Builds the keys from catalogue rows, which have one row for each column of a key, in order.
+
+    A row of `unique` is (key, is it primary, column). A row of `foreign` is (key, referenced table,
+    column, referenced column). A key on an expression is left out.
+    """
     found = [
         (is_primary, tuple(row[2] for row in rows))
         for (_, is_primary), rows in groupby(unique, lambda row: row[:2])

@@ -1,4 +1,4 @@
-"""Values as the text that databases read: the way back from `decoding`."""
+"""Formats Arrow values as the text that databases read. It is the inverse of `decoding`."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,28 +13,28 @@ _ORDINARY_DAYS = range(-719_162, 2_932_897)
 _TICKS_PER_DAY = 86_400_000_000
 
 
-def spelt(values: pa.Array) -> pa.StringArray:
-    """Like `as_text`, but JSON stays JSON, and moments are spelt as in SQL."""
+def sql_text(values: pa.Array) -> pa.StringArray:
+    """Like `as_text`, but JSON stays JSON, and dates and timestamps are written as in SQL."""
     kind = values.type
     if kind == types.JSON:
         return values.storage
     if kind == types.UUID:
-        digits = hexed(values.storage)
+        digits = to_hex(values.storage)
         cuts = [(0, 8), (8, 12), (12, 16), (16, 20), (20, 32)]
         groups = (pc.utf8_slice_codeunits(digits, *cut) for cut in cuts)
         return pc.binary_join_element_wise(*groups, "-")
     if kind == pa.date32() or (pa.types.is_timestamp(kind) and kind.unit == "us"):
-        return _moments(values)
+        return _dates_or_timestamps(values)
     return as_text(values)
 
 
-def hexed(values: pa.Array) -> pa.StringArray:
+def to_hex(values: pa.Array) -> pa.StringArray:
     import polars as pl
 
     return pl.Series(values.cast(pa.binary())).bin.encode("hex").to_arrow().cast(pa.string())
 
 
-def _moments(values: pa.Array) -> pa.StringArray:
+def _dates_or_timestamps(values: pa.Array) -> pa.StringArray:
     is_date = values.type == pa.date32()
     ticks = values.cast(pa.int32() if is_date else pa.int64())
     per_day, zone = (1, "") if is_date else (_TICKS_PER_DAY, "Z" if values.type.tz else "")
@@ -47,7 +47,7 @@ def _moments(values: pa.Array) -> pa.StringArray:
         year, rest = int(moment[: (end := moment.index("-", 1))]), moment[end:] + zone
         return f"{year:04}{rest}" if year > 0 else f"{1 - year:04}{rest} BC"
 
-    # Without its zone, since Arrow consults the zone database for each value, even in UTC.
+    # The zone is dropped first, because Arrow would look it up for each value, even for UTC.
     text = (values if is_date else ticks.cast(pa.timestamp("us"))).cast(pa.string())
     rare = pc.or_(
         pc.less(ticks, _ORDINARY_DAYS.start * per_day),
@@ -57,6 +57,6 @@ def _moments(values: pa.Array) -> pa.StringArray:
     if not rare.true_count:
         return text
     rare = rare.fill_null(False)
-    # Infinity can fill a whole column.
+    # Each distinct value is formatted once, because infinity can fill a whole column.
     spellings = arrays.per_distinct(ticks.filter(rare), lambda each: arrays.spell_each(each, spell))
     return pc.replace_with_mask(text, rare, spellings)

@@ -43,7 +43,7 @@ class DatabaseSource(Source):
             table
             for table, is_view in present
             if not table.table.startswith(OWN_PREFIX)
-            and not (is_view and words.isdisjoint(map(names.fold, _spellings(table))))
+            and not (is_view and words.isdisjoint(map(names.fold, _names_of(table))))
         ]
         if not found:
             raise invalid("no-source", f"{self.database.url} has no table that this user can see.")
@@ -86,20 +86,20 @@ class DatabaseSource(Source):
             for column in columns.values()
             if request.entry.takes_unlisted or request.declaration(column.name)
         ]
-        # Trying is the one sure test of a permission.
+        # Running the query is the only reliable test of the user's grants.
         session.rows(f"{select(database, definition, selected)} LIMIT 0")
         if request.entry.takes_unlisted:
             # MySQL's catalogue leaves out the columns that this user may not read.
             session.rows(f"SELECT * FROM {definition.relation} LIMIT 0")
-        doubtful = [
+        to_sample = [
             c for c in selected if self.samples_types and c.alternatives and not given[c.name]
         ]
-        if doubtful:
-            query = f"{select(database, definition, doubtful)} LIMIT {SAMPLE_ROWS}"
+        if to_sample:
+            query = f"{select(database, definition, to_sample)} LIMIT {SAMPLE_ROWS}"
             for cells in database.sample(session, query):
-                for sample, column in zip(cells, doubtful, strict=True):
+                for sample, column in zip(cells, to_sample, strict=True):
                     columns[column.name] = _fitted(columns[column.name], sample)
-        for column in doubtful:
+        for column in to_sample:
             if (kind := columns[column.name].field.type) != column.field.type:
                 note(_retyped(column, kind))
         return replace(definition, columns=list(columns.values()))
@@ -109,7 +109,9 @@ class DatabaseSource(Source):
         if database.has_snapshots and launcher_waits:
             return
         with database.session("measure its tables") as session:
-            if len(tables) > 1 or any(len(t.key_ranges(session)) > 1 for t in _own(tables)):
+            if len(tables) > 1 or any(
+                len(t.key_ranges(session)) > 1 for t in _database_tables(tables)
+            ):
                 why = " unless the launcher waits" if database.has_snapshots else ""
                 yield warning(
                     "no-snapshot",
@@ -120,16 +122,16 @@ class DatabaseSource(Source):
 
     @contextmanager
     def snapshot(self, tables: Sequence[SourceTable]) -> Iterator[Sequence[SourceTable]]:
-        own = _own(tables)
-        with self.database.snapshot([table.definition.relation for table in own]) as snapshot:
-            yield [replace(table, snapshot=table.snapshot or snapshot) for table in own]
+        held = _database_tables(tables)
+        with self.database.snapshot([table.definition.relation for table in held]) as snapshot:
+            yield [replace(table, snapshot=table.snapshot or snapshot) for table in held]
 
 
-def _own(tables: Sequence[SourceTable]) -> list[DatabaseTable]:
+def _database_tables(tables: Sequence[SourceTable]) -> list[DatabaseTable]:
     return [table for table in tables if isinstance(table, DatabaseTable)]
 
 
-def _spellings(table: spec.Table) -> list[str]:
+def _names_of(table: spec.Table) -> list[str]:
     return [table.table, table.qualified_name]
 
 

@@ -29,7 +29,7 @@ class DatabaseTable(SourceTable):
     found: spec.Table
     definition: Definition
     snapshot: str | None = None
-    """The moment that every reader sees, while a launcher holds it open."""
+    """The name of the snapshot that all readers share, while a launcher holds it open."""
 
     def __post_init__(self) -> None:
         self.schema = pa.schema(column.field for column in self.definition.columns)
@@ -48,14 +48,14 @@ class DatabaseTable(SourceTable):
 
     def split(self, share: Piece) -> Iterator[Piece]:
         with self.database.session(f"divide {names.quote(self.name)}") as session:
-            # Only in a snapshot does a row stay where it is stored.
+            # An update can move a row, so ranges of pages are safe only within a snapshot.
             stored = self.snapshot and self.database.storage_ranges(session, self.found)
             conditions = stored or self.key_ranges(session)
         for number, condition in enumerate(conditions):
             yield Piece(self.name, (number,), condition)
 
     def key_ranges(self, session: Session) -> list[str]:
-        """Evenly spaced, and not read from rows: a runner stores them, and keys can be secret."""
+        """Evenly spaced ranges. The runner stores the bounds, so they are not taken from rows."""
         key = self.keys.primary[:1]
         field = self.schema.field(*key) if key else None
         if field is None or field.nullable or not pa.types.is_integer(field.type):
@@ -106,7 +106,7 @@ def ranges(column: str, bounds: Sequence[str]) -> list[str]:
 
 @dataclass
 class _Decoder:
-    """Decodes a range, and finds by halving the rows that cannot be read."""
+    """Decodes a range of rows. A batch that fails is halved until the bad rows are found."""
 
     place: str
     columns: Sequence[Column]

@@ -19,7 +19,7 @@ from beam_xform.model.types import type_name
 
 RUNS = f"{OWN_PREFIX}_runs"
 OWN_COMMENT = "Written by beam-xform"
-"""Marks a table as this tool's. Unlike a list of names, it goes if the table is made anew."""
+"""Marks a table as this tool's. The mark is lost if somebody else recreates the table."""
 Engine = TypeVar("Engine", bound=Database)
 identifier = Database.identifier
 
@@ -123,7 +123,7 @@ def constraints(table: OutputTable) -> list[str]:
 
 
 def on_conflict(table: OutputTable) -> str:
-    """Updates in place, so that what the user has attached to a row outlives a change to it."""
+    """Updates in place, so that a change leaves the user's own columns and references intact."""
     others = [identifier(name) for name in table.schema.names if name not in table.keys.primary]
     settings = ", ".join(f"{name} = excluded.{name}" for name in others)
     key = ", ".join(map(identifier, table.keys.primary))

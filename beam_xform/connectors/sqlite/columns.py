@@ -1,4 +1,4 @@
-"""The Arrow type of each declared type, and every Arrow type as integer, real, text or blob."""
+"""Maps SQLite's declared types to Arrow types, and Arrow values to its storage classes."""
 
 import re
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.connectors.sql.definition import OR_TEXT, Column, decimal_column
-from beam_xform.connectors.sql.encoding import spelt
+from beam_xform.connectors.sql.encoding import sql_text
 from beam_xform.model import arrays, types
 
 _REAL_DIGITS = 15
@@ -75,7 +75,7 @@ def storable(values: pa.Array) -> pa.Array:
     values = arrays.plain(values)
     match declared_type(values.type).partition("(")[0]:
         case "DECIMAL" if values.type.scale:
-            # By way of text, which gives the nearest float.
+            # Casting by way of text gives the nearest float, which a direct cast may not.
             return values.cast(pa.string()).cast(pa.float64())
         case "INTEGER" | "BOOLEAN" | "DECIMAL":
             return values.cast(pa.int64())
@@ -84,9 +84,9 @@ def storable(values: pa.Array) -> pa.Array:
         case "BLOB":
             return values.cast(pa.binary())
         case "TIMESTAMPTZ" | "DATETIME" | "TIME":
-            text = pc.replace_substring(spelt(values), "T", " ")
+            text = pc.replace_substring(sql_text(values), "T", " ")
             return pc.replace_substring_regex(text, r"\.0+(Z?)$", r"\1")
-    return spelt(values)
+    return sql_text(values)
 
 
 def parameters(values: pa.Array) -> list[object]:

@@ -40,7 +40,7 @@ class Sqlite(Database):
         if not writes and not os.path.isfile(self.path):
             raise self.unreachable("there is no such file. An absolute path takes a fourth slash")
         uri = f"{Path(self.path).as_uri()}?mode={'rwc' if writes else 'ro'}"
-        # A reader that was given up on is closed by whichever thread collects it.
+        # An abandoned reader is closed by the garbage collector, which may run in any thread.
         return sqlite3.connect(
             uri, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
         )
@@ -90,7 +90,7 @@ class Sqlite(Database):
             ' ON coalesce(c.name = f."to" COLLATE NOCASE, c.pk = f.seq + 1) ORDER BY f.id, f.seq',
             name,
         )
-        # Only the key that stands for the row id is NOT NULL without saying so.
+        # A primary key may hold NULL, unless it is an alias of the rowid, which has no index.
         is_row_id = primary and not session.value(
             "SELECT 1 FROM pragma_index_list(?) WHERE origin = 'pk'", name
         )
@@ -106,11 +106,11 @@ class Sqlite(Database):
 
     def sample(self, session: Session, select: str) -> Iterator[Cells]:
         session.connection.text_factory = bytes
-        return cells_of(list(map(_spelt, row)) for row in session.connection.execute(select))
+        return cells_of(list(map(_as_bytes, row)) for row in session.connection.execute(select))
 
 
 def _formulas(session: Session, table: str) -> list[tuple[str, str]]:
-    """Only the CREATE statement has them, so each is its column's whole definition."""
+    """Each generated column's definition, cut from the CREATE statement, its only record."""
     generated = session.rows("SELECT cid, name FROM pragma_table_xinfo(?) WHERE hidden > 1", table)
     sql = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ?"
     members, depth = [""], 0
@@ -123,6 +123,6 @@ def _formulas(session: Session, table: str) -> list[tuple[str, str]]:
     return [(name, members[place]) for place, name in generated]
 
 
-def _spelt(value: Any) -> bytes | None:
+def _as_bytes(value: Any) -> bytes | None:
     # SQLite's own cast keeps only 15 digits of a float.
     return value if value is None or type(value) is bytes else b"%r" % value

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.connectors.sql.definition import Column
-from beam_xform.connectors.sql.encoding import spelt
+from beam_xform.connectors.sql.encoding import sql_text
 from beam_xform.model import types
 from tests.connectors.databases.jobs import (
     CANARY,
@@ -334,15 +334,15 @@ def test_postgres_refuses_nul_in_plain_words(project, postgres):
 @given(st.lists(st.none() | st.integers(-(2**31) + 1, 2**31 - 1)))
 def test_any_date_survives_its_spelling(days):
     values = pa.array(days, pa.date32())
-    assert decode(spelt(values), Column(pa.field("c", pa.date32()))).equals(values)
+    assert decode(sql_text(values), Column(pa.field("c", pa.date32()))).equals(values)
 
 
 @given(st.lists(st.none() | st.dates()))
 def test_dates_are_spelt_as_python_does(days):
-    assert spelt(pa.array(days, pa.date32())).to_pylist() == [day and str(day) for day in days]
+    assert sql_text(pa.array(days, pa.date32())).to_pylist() == [day and str(day) for day in days]
 
 
 @given(st.lists(st.none() | st.uuids()))
 def test_uuids_are_spelt_as_python_does(ids):
     values = pa.array([each and each.bytes for each in ids], pa.binary(16)).cast(types.UUID)
-    assert spelt(values).to_pylist() == [each and str(each) for each in ids]
+    assert sql_text(values).to_pylist() == [each and str(each) for each in ids]

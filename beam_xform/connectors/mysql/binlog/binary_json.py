@@ -5,7 +5,7 @@ import json
 import struct
 from decimal import Decimal
 
-from beam_xform.connectors.mysql.binlog import spelling
+from beam_xform.connectors.mysql.binlog import formatting
 
 _SMALL_OBJECT, _LARGE_OBJECT, _SMALL_ARRAY, _LARGE_ARRAY, _LITERAL = range(5)
 _DOUBLE, _STRING = 11, 12
@@ -30,7 +30,10 @@ def _value(raw: bytes, kind: int, at: int) -> str:
 
 
 def _container(raw: bytes, kind: int, start: int) -> str:
-    """A count, a size, where each key is, and each value's type with the value or its offset."""
+    """The layout is a count, a size, each key's offset, then each value's type and offset.
+
+    A small value is stored in place of its offset.
+    """
 
     def number(at: int, size: int) -> int:
         return int.from_bytes(raw[at : at + size], "little")
@@ -78,9 +81,9 @@ def _double(value: float) -> str:
 def _other(kind: int, raw: bytes) -> str:
     """A value of an SQL type that JSON lacks."""
     if kind == _DECIMAL:
-        return spelling.decimal(raw[2:], raw[0], raw[1])
+        return formatting.decimal(raw[2:], raw[0], raw[1])
     if kind not in (_TIMESTAMP, _DATE, _TIME, _DATETIME):
         return json.dumps(f"base64:type{kind}:{base64.encodebytes(raw).decode().rstrip()}")
     packed = int.from_bytes(raw, "little", signed=True)
-    text = spelling.clock(packed, 6) if kind == _TIME else spelling.datetime(packed, 6)
+    text = formatting.clock(packed, 6) if kind == _TIME else formatting.datetime(packed, 6)
     return json.dumps(text[:10] if kind == _DATE else text)

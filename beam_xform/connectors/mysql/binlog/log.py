@@ -20,7 +20,7 @@ _CANNOT_SEND = 1236
 _FIRST_OFFSET = 4
 
 
-class _Gone(RunError):
+class _PositionLost(RunError):
     """The log does not have that position."""
 
 
@@ -50,7 +50,7 @@ class Binlog(ChangeLog):
             try:
                 if requirements.is_denied(lambda: self._origin(place)):
                     yield requirements.missing_grant("REPLICATION SLAVE ON *.*")
-            except _Gone as gone:
+            except _PositionLost as gone:
                 if position:
                     yield error("position-lost", str(gone))
 
@@ -97,7 +97,7 @@ class Binlog(ChangeLog):
             yield Server(session)
 
     def _committed(self, server: Server) -> Position:
-        """A transaction is logged before it is visible. The snapshot must see all up to here."""
+        """The log's end, once all before it is visible. A commit is logged before it shows."""
         session = server.session
         if server.is_mariadb:
             session.rows("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -108,7 +108,7 @@ class Binlog(ChangeLog):
             return {"file": file, "offset": int(offset)}
         place = _end(server)
         session.rows(f"SET lock_wait_timeout = {LOCK_SECONDS}")
-        for table in self.tables:  # Granted once those who were writing to it have finished.
+        for table in self.tables:  # The lock is granted once the table's writers have finished.
             session.rows(f"LOCK TABLES {database_table(table).definition.relation} READ")
             session.rows("UNLOCK TABLES")
         return place
@@ -117,7 +117,7 @@ class Binlog(ChangeLog):
         return next(self._events(place)).origin
 
     def _events(self, place: Position) -> Iterator[protocol.BinlogEvent]:
-        gone = _Gone(
+        gone = _PositionLost(
             f"The server's binary log no longer has the position that this job reached, in "
             f"{place['file']}: it was purged or reset, or this is another server. {START_AFRESH}"
         )

@@ -64,14 +64,14 @@ class BinlogEvent:
     body: bytes
     file: str
     origin: str
-    """Tells the file from another of its name: which server began it, and when."""
+    """The id of the server that began the file, and when. Names recur after a reset or failover."""
     end: int
-    """Its offset in the file. 0 for an event that is not at its place there, or does not say."""
+    """The offset at which it ends in the file, or 0 if the server does not give one."""
 
 
 def events(session: Session, file: str, offset: int) -> Iterator[BinlogEvent]:
-    """From that place to the end of the log. The first describes the file."""
-    # Not knowing the capability, MariaDB would rewrite its own events for an older replica.
+    """The events from that offset to the end of the log. The first describes the file's format."""
+    # Unless it is told the capability, MariaDB rewrites its events as for an older replica.
     session.rows(
         "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE',"
         " @mariadb_slave_capability = 4"

@@ -1,4 +1,4 @@
-"""From events to the changes of the captured tables."""
+"""Turns binlog events into the changes of the captured tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ from beam_xform.model.names import fold, quote
 from beam_xform.model.types import type_name
 
 _HIDDEN = ("DB_ROW_HASH_", "!hidden!")
-"""How the names start of columns that a server adds for the sake of an index."""
+"""The name prefixes of hidden columns, which a server adds to support an index."""
 
 
 class RowLayout:
@@ -47,17 +47,17 @@ class RowLayout:
         if gone := [name for name in table.columns.names if name not in present]:
             raise Unreadable(f"no column {quote(gone[0])}")
         self._width = len(table.columns)
-        self._steps: list[tuple[int, bool, int, cells.Spell | None]] = []
+        self._steps: list[tuple[int, bool, int, cells.Convert | None]] = []
         for column in logged:
-            place, spell = table.columns.get_field_index(column.name), None
+            place, convert = table.columns.get_field_index(column.name), None
             if place >= 0:
                 recode = None if column.collation is None else server.recoder(column.collation)
                 kind = declared.get(column.name, "")
-                was = cells.as_described(column, kind, recode)
+                was = cells.as_catalogue_column(column, kind, recode)
                 if table.columns.field(place).type not in (was.field.type, *was.alternatives):
                     raise Unreadable(f"{quote(column.name)} as {type_name(was.field.type)}")
-                spell = cells.speller(column, kind, recode)
-            self._steps.append((*cells.extent(column), place, spell))
+                convert = cells.converter(column, kind, recode)
+            self._steps.append((*cells.cell_size(column), place, convert))
 
     def images(self, body: EventReader, per_change: int) -> Iterator[Image]:
         """`body` is that of a rows event, from its number of columns on."""
@@ -69,13 +69,13 @@ class RowLayout:
         while at < len(data):
             image: list[Any] = [None] * self._width
             nulls, at = int.from_bytes(data[at : at + flag_bytes], "little"), at + flag_bytes
-            for size, is_length, place, spell in self._steps:
+            for size, is_length, place, convert in self._steps:
                 if not nulls & 1:
                     start, at = at, at + size
                     if is_length:
                         start, at = at, at + int.from_bytes(data[start:at], "little")
-                    if spell:
-                        image[place] = spell(data[start:at])
+                    if convert:
+                        image[place] = convert(data[start:at])
                 nulls >>= 1
             yield image
 

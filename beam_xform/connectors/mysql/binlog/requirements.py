@@ -46,7 +46,7 @@ def missing_settings(server: Server) -> Iterator[Finding]:
 
 
 def missing_grants(server: Server, database: str) -> Iterator[Finding]:
-    """Those that do not show in reading the log itself."""
+    """Checks the grants and filters that an attempt to read the log would not reveal."""
     if is_denied(server.status):
         yield missing_grant("REPLICATION CLIENT ON *.*")
     elif status := server.status():

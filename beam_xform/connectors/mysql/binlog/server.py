@@ -1,11 +1,11 @@
-"""What has to be asked of the server in order to read its log."""
+"""The settings, status and character sets of a server, which reading its binlog depends on."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from beam_xform.connectors.mysql.binlog.cells import Spell
+from beam_xform.connectors.mysql.binlog.cells import Convert
 from beam_xform.connectors.mysql.binlog.table_map import Unreadable
 from beam_xform.connectors.mysql.database import THIS_TABLE, error_code
 from beam_xform.connectors.sql.database import Row, Session
@@ -18,7 +18,7 @@ _BAD_SYNTAX = 1064
 @dataclass
 class Server:
     session: Session
-    _recoders: dict[int, Spell | None] = field(default_factory=dict)
+    _recoders: dict[int, Convert | None] = field(default_factory=dict)
 
     @cached_property
     def is_mariadb(self) -> bool:
@@ -29,11 +29,11 @@ class Server:
         return {row[0]: row[1] for row in self.session.rows("SHOW GLOBAL VARIABLES")}
 
     def fold(self, name: str) -> str:
-        """Equal for two spellings of a table or database."""
+        """Normalises a table or database name, ignoring case if the server does."""
         return name if self.settings["lower_case_table_names"] == "0" else name.lower()
 
     def status(self) -> Row | None:
-        """The file and offset where the log ends, the only databases in it and those left out."""
+        """The binlog's last file and offset, then binlog_do_db and binlog_ignore_db."""
         try:
             rows = self.session.rows("SHOW MASTER STATUS")
         except Exception as failure:
@@ -50,8 +50,8 @@ class Server:
         sql = "SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = %s"
         return charset in (*_UTF_8, *_WIDE) or self.session.value(sql, charset) == 1
 
-    def recoder(self, collation: int) -> Spell | None:
-        """Turns text in that collation into UTF-8. None if it is no text."""
+    def recoder(self, collation: int) -> Convert | None:
+        """A function from text in that collation to UTF-8, or None for binary data."""
         if collation not in self._recoders:
             self._recoders[collation] = self._recoder(next(self._charsets(collation)))
         return self._recoders[collation]
@@ -69,7 +69,7 @@ class Server:
             sql = f"SELECT character_set_name FROM information_schema.{view} WHERE id = %s"
             yield from (name for (name,) in self.session.rows(sql, collation))
 
-    def _recoder(self, charset: str) -> Spell | None:
+    def _recoder(self, charset: str) -> Convert | None:
         if charset == "binary":
             return None
         if not self.can_recode(charset):
@@ -78,7 +78,7 @@ class Server:
             return bytes
         if codec := _WIDE.get(charset):
             return lambda raw: raw.decode(codec).encode()
-        # The server's own table, as its latin1, for one, is not quite any of Python's.
+        # The server supplies the mapping, because some of its character sets differ from Python's.
         each = (f"CONVERT(CHAR({code} USING {charset}) USING utf8mb4)" for code in range(256))
         (characters,) = self.session.rows(f"SELECT {', '.join(each)}")
         table = {code: character or "?" for code, character in enumerate(characters)}

@@ -39,7 +39,7 @@ class Action:
     effect: StatementEffect
     database: str
     table: str | None
-    """None stands for all."""
+    """None means every table of the database."""
     column: str | None = None
 
 

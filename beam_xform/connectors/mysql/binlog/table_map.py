@@ -1,4 +1,4 @@
-"""A table as the log describes it, ahead of each statement's rows."""
+"""Parses the TABLE_MAP event, which describes a table ahead of each statement's rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from beam_xform.connectors.mysql.binlog.protocol import EventReader
 
 
 class Type(IntEnum):
-    """Those that can be read. Dates from before MySQL 5.6, for one, have other codes."""
+    """The type codes that can be read. Others exist, such as those of dates before MySQL 5.6."""
 
     TINYINT = 1
     SMALLINT = 2
@@ -41,16 +41,14 @@ _USUAL_LABEL_CHARSET, _LABEL_CHARSETS = 10, 11
 
 
 class Unreadable(Exception):
-    """Says what the log has in place of a table that can be read."""
+    """Its message completes the sentence "the binary log has …"."""
 
 
 @dataclass
 class LoggedColumn:
-    """A column."""
-
     type: Type
     size: int = 0
-    """Digits, bits, the most bytes, or the bytes of a length, as suits the type."""
+    """Depending on the type: its digits, its bits, its most bytes, or its length prefix's bytes."""
     scale: int = 0
     name: str = ""
     is_unsigned: bool = False
@@ -59,7 +57,7 @@ class LoggedColumn:
 
 
 def logged_columns(body: EventReader, is_mariadb: bool) -> list[LoggedColumn]:
-    """`body` is past the table's name."""
+    """Reads the rest of the event, after the table's name."""
     codes, sizes = body.counted(), EventReader(body.counted())
     if not set(Type).issuperset(codes):
         raise Unreadable("a column of a type that cannot be read from it")
@@ -76,7 +74,7 @@ def logged_columns(body: EventReader, is_mariadb: bool) -> list[LoggedColumn]:
         column.name = extra[_NAMES].counted().decode()
     signs = extra.get(_SIGNS, EventReader()).read()
     for at, column in enumerate(of(*_NUMBERS)):
-        column.is_unsigned = bool(signs[at // 8] & 0x80 >> at % 8)
+        column.is_unsigned = bool(signs[at // 8] & (0x80 >> (at % 8)))
     for kind, field in [(Type.SET, _SET_LABELS), (Type.ENUM, _ENUM_LABELS)]:
         for column in of(kind):
             column.labels = [extra[field].counted() for _ in range(extra[field].packed())]
@@ -101,7 +99,9 @@ def _sized(kind: Type, sizes: EventReader) -> LoggedColumn:
             return LoggedColumn(kind, first + 8 * sizes.number(1))
         case Type.DECIMAL:
             return LoggedColumn(kind, first, sizes.number(1))
-        case Type.CHAR:  # Or ENUM or SET. Two bits of that code are the length's highest, inverted.
+        case Type.CHAR:
+            # The first byte is the real type: CHAR, ENUM or SET. Its bits 0x30 are borrowed for the
+            # two highest bits of the length, inverted.
             return LoggedColumn(Type(first | 0x30), ((~first & 0x30) << 4) + sizes.number(1))
     return LoggedColumn(kind, first)
 

@@ -1,10 +1,19 @@
-"""Values in the server's binary forms, spelt as a query would give them."""
+"""Formats values from the binlog's binary forms as the text that a query would give."""
 
 import ipaddress
 import re
 import time
 
 _DIGIT_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
+
+
+def _bit_fields(number: int, *widths: int) -> list[int]:
+    """Splits off low fields of those widths. The high bits that are left come first."""
+    fields: list[int] = []
+    for width in reversed(widths):
+        number, field = divmod(number, 1 << width)
+        fields.insert(0, field)
+    return [number, *fields]
 
 
 def _digit_groups(precision: int, scale: int) -> list[int]:
@@ -17,7 +26,7 @@ def decimal_bytes(precision: int, scale: int) -> int:
 
 
 def decimal(raw: bytes, precision: int, scale: int) -> str:
-    """Groups of nine digits. The first bit is set unless it is negative, when all are inverted."""
+    """Digits come in groups of nine. The top bit is flipped, and a negative number inverted."""
     is_negative, bits = raw[0] < 0x80, 8 * len(raw)
     sign_bit, all_bits = 1 << (bits - 1), (1 << bits) - 1
     number = int.from_bytes(raw) ^ sign_bit
@@ -33,27 +42,29 @@ def decimal(raw: bytes, precision: int, scale: int) -> str:
 
 
 def date(raw: bytes) -> str:
-    number = int.from_bytes(raw, "little")
-    return f"{number >> 9:04}-{number >> 5 & 15:02}-{number & 31:02}"
+    year, month, day = _bit_fields(int.from_bytes(raw, "little"), 4, 5)
+    return f"{year:04}-{month:02}-{day:02}"
 
 
 def packed_time(raw: bytes, whole_bytes: int) -> int:
-    """A stored time or datetime as the server computes with it: 24 bits are the microseconds."""
-    number, fraction_bytes = int.from_bytes(raw) - (1 << 8 * len(raw) - 1), len(raw) - whole_bytes
-    whole, fraction = divmod(abs(number), 1 << 8 * fraction_bytes)
-    packed: int = whole << 24 | fraction * 100 ** (3 - fraction_bytes)
+    """Converts a stored time or datetime to the packed form, whose low 24 bits are microseconds."""
+    sign_bit, fraction_bytes = 1 << (8 * len(raw) - 1), len(raw) - whole_bytes
+    number = int.from_bytes(raw) - sign_bit
+    whole, fraction = divmod(abs(number), 1 << (8 * fraction_bytes))
+    packed: int = (whole << 24) + fraction * 100 ** (3 - fraction_bytes)
     return -packed if number < 0 else packed
 
 
 def datetime(packed: int, digits: int) -> str:
-    year, month = divmod(packed >> 46, 13)
-    return f"{year:04}-{month:02}-{packed >> 41 & 31:02} {clock(packed & (1 << 41) - 1, digits)}"
+    months, day, time_of_day = _bit_fields(packed, 5, 41)
+    year, month = divmod(months, 13)
+    return f"{year:04}-{month:02}-{day:02} {clock(time_of_day, digits)}"
 
 
 def clock(packed: int, digits: int) -> str:
-    whole, micros = divmod(abs(packed), 1 << 24)
-    spelt = f"{'-' * (packed < 0)}{whole >> 12:02}:{whole >> 6 & 63:02}:{whole & 63:02}"
-    return spelt + _fraction(micros, digits)
+    hours, minutes, seconds, micros = _bit_fields(abs(packed), 6, 6, 24)
+    sign = "-" if packed < 0 else ""
+    return f"{sign}{hours:02}:{minutes:02}:{seconds:02}{_fraction(micros, digits)}"
 
 
 def timestamp(raw: bytes, digits: int) -> str:
@@ -67,7 +78,7 @@ def _fraction(micros: int, digits: int) -> str:
 
 
 def address(raw: bytes) -> str:
-    """MariaDB's INET4 and INET6. Unlike others, it shortens even one group of zeros to `::`."""
+    """MariaDB's INET4 and INET6. MariaDB shortens even a single group of zeros to `::`."""
     last = ipaddress.IPv4Address(raw[-4:])
     if len(raw) == 4:
         return str(last)

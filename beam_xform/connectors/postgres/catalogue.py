@@ -1,47 +1,28 @@
-"""What is asked of PostgreSQL's catalogue."""
+"""Reads the definitions of tables from PostgreSQL's system catalogues."""
 
-_SETTINGS = {
-    # How values are spelt.
-    "DateStyle": "ISO, YMD",
-    "IntervalStyle": "iso_8601",
-    "TimeZone": "UTC",
-    "bytea_output": "hex",
-    "extra_float_digits": "3",
-    # A run takes as long as it takes.
-    "idle_in_transaction_session_timeout": "0",
-    "statement_timeout": "0",
-    "transaction_timeout": "0",
-    "jit": "off",
-}
-_FOR_READERS = {
-    # A migration that waits for the launcher's lock would keep a reader waiting for ever.
-    "lock_timeout": "60s",
-    # A range gives its rows in the same order each time.
-    "max_parallel_workers_per_gather": "0",
-    "synchronize_seqscans": "off",
-}
-_FOR_WRITERS = {"lock_timeout": "10min"}
+from collections.abc import Sequence
+from dataclasses import replace
 
+from beam_xform.connectors.postgres.columns import column
+from beam_xform.connectors.sql.database import Database, Definitions, Session
+from beam_xform.connectors.sql.definition import Definition, by_table, keys_from
+from beam_xform.errors import RunError, error, warning
+from beam_xform.job import spec
 
-def settings(writes: bool) -> str:
-    """For this transaction alone, as a pooler may pass the connection on. Not every version has
-    every setting."""
-    chosen = _SETTINGS | (_FOR_WRITERS if writes else _FOR_READERS)
-    pairs = ", ".join(f"('{name}', '{value}')" for name, value in chosen.items())
-    return (
-        f"SELECT set_config(name, value, true) FROM (VALUES {pairs}) AS s (name, value)"
-        " WHERE current_setting(name, true) IS NOT NULL"
-    )
+_SQL_ASCII = (
+    "the database's encoding is SQL_ASCII, which stores any bytes. Convert the text, or replicate "
+    "a view that reads it with convert_from"
+)
+_ROW_SECURITY = error(
+    "row-security",
+    "Row-level security would hide rows from this user. Give it BYPASSRLS, or replicate a view of "
+    "the rows that you want.",
+)
+_INHERITED = warning(
+    "inherited-table", "Other tables inherit from it. Their rows are not among its own."
+)
 
-
-# A SQL_ASCII database holds any bytes. Asked for UTF-8, the server would fail the whole query at
-# the first that is not, without saying where. This has it send them as they are.
-UNCHECKED_TEXT = """
-SELECT set_config('client_encoding', 'SQL_ASCII', true)
-WHERE current_setting('server_encoding') = 'SQL_ASCII'
-"""
-
-# A partition's rows are read through its parent. An extension brings its own tables along.
+# A partition's rows are read through its parent. Tables that belong to an extension are left out.
 TABLES = """
 SELECT n.nspname, c.relname, c.relkind NOT IN ('r', 'p')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -52,7 +33,7 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
 ORDER BY 1, 2
 """
 
-RELATIONS = """
+_RELATIONS = """
 SELECT n.nspname, c.relname, c.oid,
   c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
   row_security_active(c.oid)
@@ -60,9 +41,9 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN (SELECT * FROM unnest(%s::name[], %s::name[]))
 """
 
-# The next five take an array of tables, and each row starts with its table.
+# Each of the next five queries takes an array of table oids, and each row starts with its oid.
 # This one follows domains to their base type, and an array to its items.
-COLUMNS = """
+_COLUMNS = """
 WITH RECURSIVE walk AS (
   SELECT attrelid, attnum, attname, attnotnull, atttypid AS type, atttypmod AS modifier,
     false AS is_array, 0 AS depth
@@ -81,13 +62,13 @@ FROM walk JOIN pg_type t ON t.oid = walk.type
 ORDER BY attrelid, attnum, depth DESC
 """
 
-FORMULAS = """
+_FORMULAS = """
 SELECT attrelid, attname, pg_get_expr(adbin, adrelid)
 FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE attrelid = ANY (%s::oid[]) AND attgenerated <> ''
 """
 
-ANCESTORS = """
+_ANCESTORS = """
 WITH RECURSIVE lineage (child, ancestor) AS (
   SELECT inhrelid, inhparent FROM pg_inherits WHERE inhrelid = ANY (%s::oid[])
   UNION
@@ -107,7 +88,7 @@ WHERE i.indrelid = ANY (%s::oid[]) AND i.indisunique AND i.indisvalid AND i.indp
 ORDER BY i.indexrelid, k.place
 """
 
-FOREIGN = """
+_FOREIGN = """
 SELECT f.conrelid, f.oid, n.nspname || '.' || c.relname, a.attname, b.attname
 FROM pg_constraint f
   CROSS JOIN unnest(f.conkey, f.confkey) WITH ORDINALITY AS k (own, other, place)
@@ -140,3 +121,35 @@ SELECT EXISTS (
   SELECT FROM under JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE n.nspname = %s AND c.relname = ANY (%s))
 """
+
+
+def qualified(table: spec.Table) -> str:
+    return f"{Database.identifier(str(table.schema_name))}.{Database.identifier(table.table)}"
+
+
+def definitions(session: Session, tables: Sequence[spec.Table]) -> Definitions:
+    wanted = [table.schema_name for table in tables], [table.table for table in tables]
+    relations = {(row[0], row[1]): row[2:] for row in session.rows(_RELATIONS, *wanted)}
+    oids = [oid for oid, *_ in relations.values()]
+    columns, unique, foreign, formulas = (
+        by_table(session.rows(query, oids)) for query in (_COLUMNS, UNIQUE, _FOREIGN, _FORMULAS)
+    )
+    ancestors = by_table(session.rows(_ANCESTORS, oids))
+
+    is_unchecked = session.connection.get_parameter_status("server_encoding") == "SQL_ASCII"
+    cause = _SQL_ASCII if is_unchecked else ""
+
+    def definition(table: spec.Table) -> Definition:
+        if not (relation := relations.get((table.schema_name, table.table))):
+            raise RunError("It was dropped while the job was being checked. Run again.")
+        oid, has_children, has_row_security = relation
+        return Definition(
+            f"{'ONLY ' if has_children else ''}{qualified(table)}",
+            [replace(column(*row), why_not_utf8=cause) for row in columns[oid]],
+            keys_from(unique[oid], foreign[oid]),
+            formulas[oid],
+            [_ROW_SECURITY] * has_row_security + [_INHERITED] * has_children,
+            inherits=[name for (name,) in ancestors[oid]],
+        )
+
+    return definition
