@@ -46,7 +46,7 @@ def test_an_unknown_type_matters_only_where_it_is_selected(project, unknown):
     assert logged(project) == [("1", "1.5", "INSERT")]
 
 
-@pytest.mark.parametrize("flags", [(), ("--replace",)])
+@pytest.mark.parametrize("flags", [None, (), ("--replace",)], ids=["first", "next", "replace"])
 @pytest.mark.parametrize(
     "later",
     [
@@ -60,10 +60,10 @@ def test_an_unknown_type_matters_only_where_it_is_selected(project, unknown):
 def test_a_protected_column_under_another_name_stops_the_run(project, later, flags):
     write(project, "1.json", event("c", 5, None, {"id": 1, "email": "a"}))
     job(project, "anonymize email", target=LOG)
-    if flags:
+    if flags is not None:
         project.run()
     write(project, "2.json", later)
-    message = project.failure(2, *flags)
+    message = project.failure(2, *flags or ())
     assert 'may be "email" under another name' in message
     assert not has_canary(project, message)
 

@@ -47,12 +47,13 @@ class EventTable(SourceTable):
                 message = _unknown_type(name, self.unknown_types[name])
                 yield error("unsupported-type", message, name)
         directed = [name for name in self.schema.names if self.is_directed(name)]
-        for name in selected:
+        # A column that is newer than the snapshot is not selected, but "*" has yet to decide it.
+        for name in self.schema.names if self.request.entry.takes_unlisted else ():
             for other in directed if not self._is_decided(name) else ():
                 if other != name and self._may_be_one_column(name, other):
                     message = (
-                        f"{quote(name)} may be {quote(other)} under another name, and would go out "
-                        "without its directives. Give it directives of its own, or list it under "
+                        f"{quote(name)} may be {quote(other)} under another name, and lacks its "
+                        "directives. Give it directives of its own, or list it under "
                         '"columns" if it may go out as it is.'
                     )
                     yield error("column-renamed", message, name)
@@ -118,8 +119,9 @@ class Cells:
                     image.append(MISSING if is_placeholder(value) else decoder.read(value))
                 except decoders.FLAWS:
                     raise RunError(
-                        f"{event.place}, column {quote(name)}: {_unreadable_as(decoder.type)}. Mend the "
-                        'event, or under "columns" leave the column out or correct its type.'
+                        f"{event.place}, column {quote(name)}: {_unreadable_as(decoder.type)}. "
+                        'Mend the event, or under "columns" leave the column out or correct its '
+                        "type."
                     ) from None
         return image
 
