@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self, TypeVar
 
 import pyarrow as pa
@@ -25,6 +25,11 @@ class Reject:
     line: int
     column: str | None
     reason: str
+    step: str | None = None
+    """The label of the directive that could not take it."""
+
+    def stored(self) -> dict[str, object]:
+        return {key: value for key, value in asdict(self).items() if key != "step" or value}
 
     def __str__(self) -> str:
         column = f", column {quote(self.column)}" if self.column else ""
@@ -108,10 +113,12 @@ class Chunk:
         """The rows that are left by the filter with that index."""
         return self.keeping(passes)
 
-    def rejecting(self, index: int, bad: pa.BooleanArray, column: str, reason: str) -> Self:
+    def rejecting(
+        self, index: int, bad: pa.BooleanArray, column: str, reason: str, step: str
+    ) -> Self:
         """Without the rows that the directive with that index cannot take, which become rejects."""
         kept = self.filtered(index, pc.invert(bad))
-        rejects = tuple(Reject(*place, column, reason) for place in self._places_of(bad))
+        rejects = tuple(Reject(*place, column, reason, step) for place in self._places_of(bad))
         rejected = Tally(Counter(rejected=self.count - kept.count), rejects=rejects)
         return replace(kept, tally=Tally.total([self.tally, rejected]))
 

@@ -7,6 +7,8 @@ from beam_xform.model import names
 from beam_xform.transforms.anon_split import AnonSplit
 from beam_xform.transforms.anon_substring import AnonSubstring
 from beam_xform.transforms.anonymize import Anonymize
+from beam_xform.transforms.bucket import Bucket
+from beam_xform.transforms.clamp import Clamp
 from beam_xform.transforms.directive import Directive, keyword_of
 from beam_xform.transforms.drop import Drop
 from beam_xform.transforms.encrypt import Encrypt
@@ -16,7 +18,9 @@ from beam_xform.transforms.mask import Mask
 from beam_xform.transforms.nullify import Nullify
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 from beam_xform.transforms.rename import Rename
+from beam_xform.transforms.replace import Replace
 from beam_xform.transforms.scramble import Scramble
+from beam_xform.transforms.set import Set
 from beam_xform.transforms.shift import Shift
 from beam_xform.transforms.substring import Substring
 from beam_xform.transforms.truncate import Truncate
@@ -31,6 +35,10 @@ DIRECTIVES: tuple[type[Directive], ...] = (
     Encrypt,
     Shift,
     Truncate,
+    Bucket,
+    Clamp,
+    Replace,
+    Set,
     Nullify,
     Drop,
     Filter,

@@ -115,8 +115,8 @@ class ValueDirective(Directive):
         for reason, flags in bad.items():
             numbers = pc.indices_nonzero(flags) if rows is None else rows.filter(flags)
             if (is_bad := pc.is_in(left, numbers.cast(left.type))).true_count:
-                why = f"{self.keyword} (entry {self.index + 1}) cannot take {reason}"
-                chunk = chunk.rejecting(self.index, is_bad, self.column, why)
+                why = f"{self.keyword} cannot take {reason}"
+                chunk = chunk.rejecting(self.index, is_bad, self.column, why, self.label)
                 left = left.filter(pc.invert(is_bad))
         return chunk
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from posixpath import basename
 from typing import BinaryIO, cast
@@ -179,7 +179,9 @@ class FileTarget(Target):
         if staged_table.rejects:
             (entry["rejectsFile"],) = files.rejects
             with storage.create(path := staging.new_path()) as file:
-                file.writelines(f"{json.dumps(asdict(r))}\n".encode() for r in staged_table.rejects)
+                file.writelines(
+                    f"{json.dumps(r.stored())}\n".encode() for r in staged_table.rejects
+                )
             staged.append(path)
         return dict(zip(staged, map(self.place.path, chain(*files)), strict=True))
 

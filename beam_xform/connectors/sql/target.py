@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from beam_xform.errors import Finding, RunError, error, warning
 from beam_xform.job import spec
 from beam_xform.model import arrays, names
 from beam_xform.model.catalogue import Keys
+from beam_xform.model.chunk import Reject
 from beam_xform.model.types import type_name
 
 RUNS = f"{OWN_PREFIX}_runs"
@@ -159,6 +159,6 @@ def with_rejects(report: Report, staged_tables: Sequence[StagedTable]) -> Report
     for staged_table in staged_tables:
         if staged_table.rejects:
             report["tables"][staged_table.table.name]["rejects"] = list(
-                map(asdict, staged_table.rejects)
+                map(Reject.stored, staged_table.rejects)
             )
     return report

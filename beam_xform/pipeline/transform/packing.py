@@ -3,27 +3,29 @@
 import json
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, cast
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_xform import monitor
-from beam_xform.errors import invalid
+from beam_xform.errors import JobError, invalid
 from beam_xform.model import names
-from beam_xform.model.chunk import Chunk
+from beam_xform.model.chunk import Chunk, Reject
 from beam_xform.pipeline import pickling  # noqa: F401 (it registers itself)
 from beam_xform.pipeline.transform import shapes
 from beam_xform.pipeline.transform.planning import RowPlanner
-from beam_xform.pipeline.transform.rows import FieldEdit, columns_of
+from beam_xform.pipeline.transform.rows import FieldEdit, columns_of, fields_of
 from beam_xform.plan import Chain
 
+BAD = "bad"
 BATCH_ROWS = 4096
 _PLANS_KEPT = 1024
 
@@ -50,12 +52,27 @@ class RowsChunk(Chunk):
     edit: FieldEdit
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class BatchChunk(Chunk):
+    """A pyarrow.RecordBatch, with the columns that its bad rows are to keep."""
+
+    kept: pa.RecordBatch
+
+
+def bad_element(
+    reason: str, directive: str | None, row: Any, keep: Sequence[str]
+) -> dict[str, Any]:
+    fields = fields_of(row) or {}
+    return {"reason": reason, "directive": directive, **{name: fields.get(name) for name in keep}}
+
+
 class Pack(beam.DoFn):
     """Holds no row beyond the end of its bundle, so it adds no wait to a stream."""
 
-    def __init__(self, label: str, planner: RowPlanner) -> None:
+    def __init__(self, label: str, planner: RowPlanner, keep: Sequence[str] | None) -> None:
+        """With `keep`, rows that the directives do not fit go to the output BAD."""
         super().__init__()
-        self._label, self._planner = label, planner
+        self._label, self._planner, self._keep = label, planner, keep
 
     def setup(self) -> None:
         self._mentioned = shapes.mentioned_by(self._planner.directives)
@@ -90,13 +107,39 @@ class Pack(beam.DoFn):
                 group = groups[shapes.shape_of(columns_of(row), self._mentioned), window, pane]
                 group.rows.append(row)
                 group.timestamps.append(timestamp)
-            # At its earliest row's time, a chunk that has to wait holds the watermark for all.
             chunks = [
-                WindowedValue(self._rows_chunk(shape, group), min(group.timestamps), [window], pane)
+                output
                 for (shape, window, pane), group in groups.items()
+                for output in self._packed(shape, group, window, pane)
             ]
         _count("read", len(waiting))
         yield from chunks
+
+    def _packed(
+        self, shape: shapes.Shape, group: Originals, window: Any, pane: Any
+    ) -> Iterator[Any]:
+        try:
+            chunk = self._rows_chunk(shape, group)
+        except JobError as failure:
+            if self._keep is None:
+                raise
+            yield from self._set_aside(failure, shape, group, window, pane)
+        else:
+            # At its earliest row's time, a chunk that has to wait holds the watermark for all.
+            yield WindowedValue(chunk, min(group.timestamps), [window], pane)
+
+    def _set_aside(
+        self, failure: JobError, shape: shapes.Shape, group: Originals, window: Any, pane: Any
+    ) -> Iterator[Any]:
+        if len(group.rows) > 1:  # An item that one row's list lacks is no fault of the others.
+            for row, timestamp in zip(group.rows, group.timestamps, strict=True):
+                yield from self._packed(shape, Originals([row], [timestamp]), window, pane)
+            return
+        finding = failure.findings[0]
+        label = None if finding.index is None else self._planner.directives[finding.index].label
+        bad = bad_element(finding.message, label, group.rows[0], self._keep or ())
+        _count("rejected", 1)
+        yield beam.pvalue.TaggedOutput(BAD, WindowedValue(bad, group.timestamps[0], [window], pane))
 
     def _plan_rows(self, shape: shapes.Shape) -> tuple[Chain, FieldEdit]:
         chain = self._planner.chain(self._planner.filled_in(pa.schema(shapes.type_of(shape))))
@@ -116,7 +159,9 @@ class Pack(beam.DoFn):
                 raise invalid("ambiguous-column", f"A batch has two columns {names.quote(name)}.")
         fields = [f if self._mentioned(f.name) else f.with_type(pa.null()) for f in batch.schema]
         chain = self._plan_for_schema(pa.schema([field.with_nullable(True) for field in fields]))
-        return chain.prepare(Chunk(self._label, (), _without_stale_dtypes(batch, chain)))
+        kept = batch.select([name for name in self._keep or () if name in batch.schema.names])
+        numbers, rows = pa.array(np.arange(len(batch))), _without_stale_dtypes(batch, chain)
+        return chain.prepare(BatchChunk(self._label, (), rows, row_numbers=numbers, kept=kept))
 
 
 def _without_stale_dtypes(batch: pa.RecordBatch, chain: Chain) -> pa.RecordBatch:
@@ -133,9 +178,9 @@ def _without_stale_dtypes(batch: pa.RecordBatch, chain: Chain) -> pa.RecordBatch
 class Unpack(beam.DoFn):
     """With `retyped`, the class of the rows no longer describes them, and they become beam.Row."""
 
-    def __init__(self, retyped: bool) -> None:
+    def __init__(self, retyped: bool, keep: Sequence[str] | None) -> None:
         super().__init__()
-        self._retyped = retyped
+        self._retyped, self._keep = retyped, keep
 
     def process(
         self,
@@ -144,10 +189,8 @@ class Unpack(beam.DoFn):
         pane: Any = beam.DoFn.PaneInfoParam,
     ) -> Iterator[Any]:
         for reject in chunk.tally.rejects:
-            raise invalid(
-                "bad-row",
-                f"{chunk.table}, column {names.quote(str(reject.column))}: {reject.reason}.",
-            )
+            yield beam.pvalue.TaggedOutput(BAD, self._bad(reject, chunk, window, pane))
+            _count("rejected", 1)
         _count("written", chunk.batch.num_rows)
         _count("filtered", chunk.tally.rows["filtered"])
         if not isinstance(chunk, RowsChunk):
@@ -161,6 +204,21 @@ class Unpack(beam.DoFn):
         for row, number in zip(rows, kept, strict=True):
             # A TimestampedValue would be windowed afresh, and fall out of a merged session.
             yield WindowedValue(row, chunk.originals.timestamps[number], (window,), pane)
+
+    def _bad(self, reject: Reject, chunk: Chunk, window: Any, pane: Any) -> Any:
+        if self._keep is None:
+            raise invalid(
+                "bad-row",
+                f"{chunk.table}, column {names.quote(str(reject.column))}: {reject.reason}. "
+                "with_exception_handling() sets such rows aside.",
+            )
+        at = reject.line - 1
+        if isinstance(chunk, RowsChunk):
+            bad = bad_element(reject.reason, reject.step, chunk.originals.rows[at], self._keep)
+            return WindowedValue(bad, chunk.originals.timestamps[at], (window,), pane)
+        kept = cast(BatchChunk, chunk).kept
+        row = {name: kept[name][at].as_py() for name in kept.schema.names}
+        return bad_element(reject.reason, reject.step, row, self._keep)
 
 
 def _count(what: str, rows: int) -> None:

@@ -1,15 +1,18 @@
 """The public PTransform: pack the elements, run the chain, unpack them."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import apache_beam as beam
 
+from beam_xform.errors import invalid
+from beam_xform.model import names
 from beam_xform.model.chunk import Chunk
 from beam_xform.pipeline.directives import apply_directives
 from beam_xform.pipeline.transform import element_types
 from beam_xform.pipeline.transform.lookups import Limits, side_input, within_limits
-from beam_xform.pipeline.transform.packing import Pack, Unpack
+from beam_xform.pipeline.transform.packing import BAD, Pack, Unpack
 from beam_xform.pipeline.transform.settings import Settings
 from beam_xform.transforms.in_documents import MayEnter
 
@@ -36,8 +39,22 @@ class Transform(beam.PTransform):
     ) -> None:
         super().__init__()
         self._settings = Settings.checked(directives, lookups, anonymization)
+        self._keep: Sequence[str] | None = None
 
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+    def with_exception_handling(self, *, keep: Sequence[str] = ()) -> Self:
+        """Makes the result a pair of PCollections, (good, bad), where a bad row would have failed.
+
+        A bad element is a dict of "reason", "directive" and the fields named in `keep`, as they
+        came in. It holds nothing else of its row.
+        """
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        if clash := {"reason", "directive"}.intersection(kept):
+            raise invalid("name-clash", f"keep cannot name {names.listing(sorted(clash))}.")
+        handling = copy.copy(self)
+        handling._keep = kept
+        return handling
+
+    def expand(self, rows: beam.PCollection) -> Any:
         planner, lookups = self._settings.planner, self._settings.lookups
         element_types.check_holds_rows(rows.element_type)
         if schema := element_types.schema_of(rows.element_type):
@@ -49,9 +66,19 @@ class Transform(beam.PTransform):
         for used in lookups:
             words = [str(directive.lookup) for directive in used.directives]
             side_inputs |= dict.fromkeys(words, side_input(rows, used, planner))
-        chunks = rows | "Pack" >> beam.ParDo(Pack(self.label, planner)).with_output_types(Chunk)
+        chunks, unfit = self._split(rows, "Pack", Pack(self.label, planner, self._keep), Chunk)
         directives = list(map(MayEnter.if_needed, planner.directives))
         chunks = apply_directives(chunks, directives, side_inputs)
         chunks = within_limits(chunks, Limits.of(lookups))
-        unpack = beam.ParDo(Unpack(retyped=new_type is not None))
-        return chunks | "Unpack" >> unpack.with_output_types(output_type)
+        unpack = Unpack(new_type is not None, self._keep)
+        good, rejected = self._split(chunks, "Unpack", unpack, output_type)
+        return good if self._keep is None else (good, (unfit, rejected) | "Bad" >> beam.Flatten())
+
+    def _split(
+        self, elements: beam.PCollection, label: str, step: beam.DoFn, output_type: Any
+    ) -> tuple[beam.PCollection, beam.PCollection | None]:
+        if self._keep is None:
+            return elements | label >> beam.ParDo(step).with_output_types(output_type), None
+        outputs = elements | label >> beam.ParDo(step).with_outputs(BAD, main="good")
+        outputs["good"].element_type, outputs[BAD].element_type = output_type, Any
+        return outputs["good"], outputs[BAD]
