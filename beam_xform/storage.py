@@ -53,8 +53,8 @@ def check_gcp_extra(need: str) -> None:
 
 
 @contextmanager
-def _reaching(path: str) -> Iterator[None]:
-    """Says what an object store answered, which `guard` would withhold along with the rest."""
+def _reporting_status(path: str) -> Iterator[None]:
+    """Reports an object store's HTTP status, which `guard` would hide with the error's text."""
     try:
         yield
     except Exception as failure:
@@ -67,7 +67,7 @@ def _reaching(path: str) -> Iterator[None]:
 
 
 def _http_status(failure: object) -> HTTPStatus | None:
-    """Beam wraps each file's error, or its bare status. Google's clients have two kinds."""
+    """Finds the status, which Beam and each of Google's clients keep in a different place."""
     if isinstance(failure, BeamIOError):
         return next(
             filter(None, map(_http_status, (failure.exception_details or {}).values())), None
@@ -92,13 +92,13 @@ def is_within(path: str, folder: str) -> bool:
 def is_file(path: str) -> bool:
     if is_local(path):
         return os.path.isfile(path)
-    with _reaching(path):
+    with _reporting_status(path):
         return path.count("/") > 2 and not path.endswith("/") and bool(FileSystems.exists(path))
 
 
 def version(path: str) -> tuple[int, float]:
-    """Differs once the file has been changed."""
-    with _reaching(path):
+    """The file's size and time of last change."""
+    with _reporting_status(path):
         metadata = FileSystems.get_filesystem(path).metadata(path)
     return metadata.size_in_bytes, metadata.last_updated_in_seconds
 
@@ -108,7 +108,7 @@ def is_empty(path: str) -> bool:
 
 
 def each(paths: Sequence[str], ask: Callable[[str], Result]) -> list[Result]:
-    """The answer for each path. Threads only pay where each is a round trip away."""
+    """Calls `ask` for each path, in threads if the calls have to wait for the network."""
     if all(map(is_local, paths)):
         return list(map(ask, paths))
     with ThreadPoolExecutor(16) as pool:
@@ -118,7 +118,7 @@ def each(paths: Sequence[str], ask: Callable[[str], Result]) -> list[Result]:
 def matching(pattern: str) -> list[str]:
     if is_local(pattern):  # Beam's own listing does not follow a link to a folder.
         return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-    with _reaching(pattern):
+    with _reporting_status(pattern):
         found: list[FileMetadata] = FileSystems.match([pattern])[0].metadata_list
     return sorted(file.path for file in found if not file.path.endswith("/"))
 
@@ -128,9 +128,9 @@ def would_match(pattern: str, path: str) -> bool:
 
 
 def files_under(folder: str) -> list[str]:
-    """Broken links are listed too, and so is a folder that cannot be, with a slash at its end.
+    """Lists the files at any depth, but on a local disk no name that starts with a dot.
 
-    On a local disk, what starts with a dot is left out.
+    Broken links are included, and so are unreadable folders, which end in a slash.
     """
     if not is_local(folder):
         return matching(join(glob.escape(folder), "**"))
@@ -167,7 +167,7 @@ def read_text(path: str, what: str, limit: int) -> str:
 @contextmanager
 def create(path: str) -> Iterator[BinaryIO]:
     with (
-        _reaching(path),
+        _reporting_status(path),
         FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED) as file,
     ):
         yield file
@@ -205,14 +205,14 @@ def move(sources: Sequence[str], destinations: Sequence[str]) -> None:
     for folder in {os.path.dirname(path) for path in destinations if is_local(path)}:
         os.makedirs(folder, exist_ok=True)
     if sources:
-        with _reaching(sources[0]):
+        with _reporting_status(sources[0]):
             FileSystems.rename(list(sources), list(destinations))
 
 
 def delete(paths: Sequence[str]) -> None:
     """Delete those of the files that exist."""
     if patterns := [glob.escape(path) for path in paths if is_file(path)]:
-        with _reaching(paths[0]):
+        with _reporting_status(paths[0]):
             FileSystems.delete(patterns)
 
 

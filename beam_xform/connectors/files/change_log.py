@@ -20,14 +20,14 @@ from beam_xform.model.change import Changes, Op
 from beam_xform.model.chunk import Chunk
 
 OWN_FIELDS = [pa.field("_op", pa.string(), False), pa.field(SEQUENCE_NUM, pa.int64(), False)]
-_WORDS = pa.array([Op.DELETE.name if op is Op.BEFORE else op.name for op in Op])
+_OPERATION_NAMES = pa.array([Op.DELETE.name if op is Op.BEFORE else op.name for op in Op])
 
-Spelling = Mapping[str, str | None]
-"""The format and the delimiter, which all parts of a log share."""
+Dialect = Mapping[str, str | None]
+"""The format and the delimiter, which all parts of a log must share."""
 
 
-def widened(table: OutputTable) -> OutputTable:
-    """With the log's own columns. Any other may be NULL, as a delete may have only the key."""
+def with_log_columns(table: OutputTable) -> OutputTable:
+    """Adds the log's columns, and makes the rest nullable, as a delete may have only the key."""
     if not table.takes_changes:
         return table
     fields = [field.with_nullable(True) for field in table.schema]
@@ -35,7 +35,7 @@ def widened(table: OutputTable) -> OutputTable:
 
 
 def rows(table: OutputTable, chunk: Chunk) -> pa.RecordBatch:
-    """The rows of a snapshot are inserts with the number 0."""
+    """Adds each row's operation and sequence number. A snapshot's rows are inserts numbered 0."""
     if not isinstance(chunk, Changes):
         own = [pa.repeat(Op.INSERT.name, chunk.count), pa.repeat(0, chunk.count)]
     elif chunk.missing:
@@ -43,12 +43,15 @@ def rows(table: OutputTable, chunk: Chunk) -> pa.RecordBatch:
     else:
         # An update that changes the key removes one row and adds another.
         has_moved = pa.array(np.roll(chunk.are(Op.BEFORE), 1))
-        own = [pc.if_else(has_moved, Op.INSERT.name, _WORDS.take(chunk.operations)), chunk.numbers]
-    return pa.record_batch([*chunk.batch.columns, *own], schema=widened(table).schema)
+        own = [
+            pc.if_else(has_moved, Op.INSERT.name, _OPERATION_NAMES.take(chunk.operations)),
+            chunk.numbers,
+        ]
+    return pa.record_batch([*chunk.batch.columns, *own], schema=with_log_columns(table).schema)
 
 
-def new_entry(spelling: Spelling, parts: int) -> dict[str, Any]:
-    return {**spelling, "snapshotParts": parts, "parts": 0, "rejectParts": 0}
+def new_entry(dialect: Dialect, parts: int) -> dict[str, Any]:
+    return {**dialect, "snapshotParts": parts, "parts": 0, "rejectParts": 0}
 
 
 def entry_in(report: Report | None, table: OutputTable) -> dict[str, Any]:
@@ -63,9 +66,9 @@ def extended(entry: Mapping[str, Any], staged: StagedTable) -> dict[str, Any]:
     }
 
 
-def mismatch(entry: Mapping[str, Any], spelling: Spelling) -> str | None:
-    """Why parts with that spelling cannot join the log."""
-    for key, value in spelling.items():
+def mismatch(entry: Mapping[str, Any], dialect: Dialect) -> str | None:
+    """Why parts in that dialect cannot be added to the log, if they cannot."""
+    for key, value in dialect.items():
         if entry and entry[key] != value:
             return (
                 f'The log has the "{key}" {names.quote(entry[key])}, and all its parts must. '

@@ -15,19 +15,19 @@ from beam_xform.connectors.files.formats import format_of
 from beam_xform.errors import RunError
 
 _UNSAFE = re.compile(r"^[._]|[/\\%*?\[\]:\x00-\x1f]")
-_IN_A_FOLDER = re.compile(r"(_rejects/)?[^./][^/]*/part-\d+\.\w+|_rejects/[^/]+\.jsonl")
+_OUTPUT_PATH = re.compile(r"(_rejects/)?[^./][^/]*/part-\d+\.\w+|_rejects/[^/]+\.jsonl")
 
 
 class Files(NamedTuple):
-    """What one run writes for a table, relative to the target."""
+    """The paths that one run writes for a table, relative to the target."""
 
     parts: list[str]
     rejects: list[str]
-    """One, if there are any."""
+    """A run writes at most one rejects file for a table."""
 
 
 def folder_name(table: str) -> str:
-    """A name that stays inside the target, is not hidden, and is no glob."""
+    """Escapes the table's name, so that its folder is inside the target, visible and not a glob."""
     return _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", table)
 
 
@@ -52,25 +52,25 @@ class Destination:
 
     @property
     def report(self) -> str:
-        return self._own("report.json")
+        return self._bookkeeping("report.json")
 
     @property
     def marker(self) -> str:
-        """Present while old and new parts may be mixed. Lists both."""
-        return self._own("unfinished.json")
+        """The file that exists while old and new parts may be mixed. It lists both."""
+        return self._bookkeeping("unfinished.json")
 
     @property
     def pending(self) -> str:
-        """The next report of a change log, and the staged files that are to be moved in first."""
-        return self._own("pending.json")
+        """The file with a change log's next report, and the moves that must come before it."""
+        return self._bookkeeping("pending.json")
 
     @property
     def staging(self) -> str:
-        return self._own("beam_xform_staging")
+        return self._bookkeeping("beam_xform_staging")
 
     @property
     def owner(self) -> str:
-        """Holds the id of the run that began last."""
+        """The file with the id of the run that began last. Only that run may commit."""
         return storage.join(self.staging, "owner")
 
     def path(self, relative: str) -> str:
@@ -86,7 +86,7 @@ class Destination:
         return f"_rejects/{self.file or folder_name(table)}.jsonl"
 
     def log_files(self, table: str, log: Mapping[str, Any], since: Mapping[str, Any]) -> Files:
-        """Those by which one "log" entry of a report exceeds another."""
+        """The files that the "log" entry of a report counts and the earlier entry does not."""
         folder = folder_name(table)
         parts, rejects = (range(since.get(key, 0), log[key]) for key in ("parts", "rejectParts"))
         return Files(
@@ -95,7 +95,7 @@ class Destination:
         )
 
     def load(self, path: str) -> Report | None:
-        """A report or marker of ours. Anything else of that name is not."""
+        """Reads a report or marker. Gives None if it is missing, or this tool did not write it."""
         if not storage.is_file(path):
             return None
         with storage.open_file(path) as file:
@@ -109,7 +109,7 @@ class Destination:
         return report
 
     def listed_in(self, path: str) -> set[str]:
-        """The files that a report or marker claims, as far as a run could have written them."""
+        """The files that a report or marker lists. A path that no run could write is ignored."""
         report = self.load(path) or {"tables": {}}
         claimed = list(report.get("staleFiles", []))
         for name, table in report["tables"].items():
@@ -120,13 +120,14 @@ class Destination:
     def could_write(self, relative: str) -> bool:
         if self.file:
             return relative in (self.file, self.rejects(""))
-        return bool(_IN_A_FOLDER.fullmatch(relative))
+        return bool(_OUTPUT_PATH.fullmatch(relative))
 
-    def _own(self, name: str) -> str:
+    def _bookkeeping(self, name: str) -> str:
         return self.path(f"_{self.file}.{name}" if self.file else f"_{name}")
 
 
 def destinations_that_may_hold(path: str) -> list[Destination]:
+    """The file may be a one-file target, or a part in a table's folder."""
     folder, name = posixpath.split(path)
     return [
         Destination(folder, name),

@@ -70,21 +70,21 @@ class FileSource(Source):
         return replace(table, default_format=file_format)
 
     def would_read(self, path: str) -> bool:
-        if storage.canonical(path) in self._places:
+        if storage.canonical(path) in self._paths_and_folders:
             return True
         if self._is_glob:
             return storage.would_match(self.url, path)
         return storage.is_within(path, self.url)
 
     @cached_property
-    def _places(self) -> set[str]:
+    def _paths_and_folders(self) -> set[str]:
         """Every file, and every folder above one."""
-        places: set[str] = set()
+        found: set[str] = set()
         for path in map(storage.canonical, chain.from_iterable(self._files.values())):
-            while path not in places:
-                places.add(path)
+            while path not in found:
+                found.add(path)
                 path = posixpath.dirname(path)
-        return places
+        return found
 
     def _at(self, path: str) -> list[str]:
         where = storage.join(self.url, path)
@@ -130,13 +130,13 @@ class FileSource(Source):
 
     def _is_own_output(self, path: str) -> bool:
         """Whether a finished run wrote the file. The output of an unfinished run is refused."""
-        for place in layout.destinations_that_may_hold(path):
-            if place not in self._own_output:
-                if storage.is_file(place.marker):
+        for destination in layout.destinations_that_may_hold(path):
+            if destination not in self._own_output:
+                if storage.is_file(destination.marker):
                     message = "is part of an unfinished run. Run that job again first."
                     raise RunError(f"{shown(path)} {message}")
-                self._own_output[place] = place.listed_in(place.report)
-            if path in self._own_output[place]:
+                self._own_output[destination] = destination.listed_in(destination.report)
+            if path in self._own_output[destination]:
                 return True
         return False
 

@@ -1,10 +1,11 @@
-"""Replacing a target's files with no lock and no atomic swap to rely on.
+"""Commits a file target, which offers no atomic swap and, on object storage, no lock.
 
-A run stages under its own id, marks the target unfinished, moves its parts in, deletes the stale
-ones and writes the report. Each step may be repeated, and a kill between any two is visible.
+A run stages its parts under its own id. To commit, it marks the target unfinished, moves the parts
+in, deletes the stale ones and writes the report. Each step may be repeated, and after a kill
+between any two the marker shows that the target is unfinished.
 
-A change log is only added to. There a run first writes down its moves and its report, and should
-it be killed, the next run carries them out. So a part that a reader has seen stays as it is.
+A change log is only added to. A pass first records its moves and its report in a pending file. If
+it is killed, the next run completes them, so a part that a reader has seen never changes.
 """
 
 import fcntl
@@ -25,83 +26,86 @@ from beam_xform.errors import RunError
 
 @dataclass(frozen=True)
 class Pending:
-    """What a run that adds to a change log has written down, and not yet finished."""
+    """The moves and the report that a pass has recorded, and may not have completed."""
 
     report: Report
     moves: Mapping[str, str]
 
     @classmethod
-    def at(cls, place: Destination) -> Self | None:
-        if not (report := place.load(place.pending)):
+    def at(cls, destination: Destination) -> Self | None:
+        if not (report := destination.load(destination.pending)):
             return None
         moves = {
-            place.path(old): place.path(new)
+            destination.path(old): destination.path(new)
             for old, new in report.pop("moves", {}).items()
-            if storage.is_within(place.path(old), place.staging) and place.could_write(new)
+            if storage.is_within(destination.path(old), destination.staging)
+            and destination.could_write(new)
         }
         return cls(report, moves)
 
     @property
-    def is_whole(self) -> bool:
+    def has_all_files(self) -> bool:
         return all(storage.is_file(old) or storage.is_file(new) for old, new in self.moves.items())
 
 
 @dataclass(frozen=True)
 class Staging:
-    place: Destination
+    destination: Destination
     run: str
 
     @property
     def folder(self) -> str:
-        return storage.join(self.place.staging, self.run)
+        return storage.join(self.destination.staging, self.run)
 
     def new_path(self) -> str:
-        """Each attempt at a part has its own, so two attempts never write one file."""
+        """A new path for each attempt at a part, so that two attempts never write one file."""
         return storage.join(self.folder, uuid.uuid4().hex)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The kernel drops the lock when its process dies, so none is ever left over."""
+        """Keeps other local runs out. The kernel releases the lock if this process dies."""
         with ExitStack() as stack:
-            if storage.is_local(self.place.folder):
+            if storage.is_local(self.destination.folder):
                 self._lock(stack)
-            self._catch_up()
+            self._complete_pending()
             try:
                 yield
             except BaseException:
                 with suppress(Exception):  # The first failure is the one to report.
-                    self._catch_up()
-                    self._clear(self.place.staging if self._is_owner() else self.folder)
+                    self._complete_pending()
+                    self._clear(self.destination.staging if self._is_owner() else self.folder)
                 raise
 
     def _lock(self, stack: ExitStack) -> None:
-        if not os.path.exists(self.place.folder):
-            stack.callback(storage.prune, self.place.folder)
-        os.makedirs(self.place.staging, exist_ok=True)
-        descriptor = os.open(self.place.staging, os.O_RDONLY)
+        if not os.path.exists(self.destination.folder):
+            stack.callback(storage.prune, self.destination.folder)
+        os.makedirs(self.destination.staging, exist_ok=True)
+        descriptor = os.open(self.destination.staging, os.O_RDONLY)
         stack.callback(os.close, descriptor)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             stack.pop_all()
             os.close(descriptor)
-            raise RunError(f"Another run is writing to {self.place.url}. Wait for it.") from None
-        stack.callback(storage.prune, self.place.staging)
+            raise RunError(
+                f"Another run is writing to {self.destination.url}. Wait for it."
+            ) from None
+        stack.callback(storage.prune, self.destination.staging)
 
     def begin(self) -> None:
-        self._catch_up()
-        storage.write_whole(self.place.owner, self.run.encode(), self.folder)
+        self._complete_pending()
+        storage.write_whole(self.destination.owner, self.run.encode(), self.folder)
         abandoned = [
             path
-            for path in storage.files_under(self.place.staging)
-            if path != self.place.owner and not storage.is_within(path, self.folder)
+            for path in storage.files_under(self.destination.staging)
+            if path != self.destination.owner and not storage.is_within(path, self.folder)
         ]
         storage.delete(abandoned)
 
     def committed(self) -> Report | None:
         """This run's report, if an earlier attempt at the commit got that far."""
-        self._catch_up()
-        report = self.place.load(self.place.report)
+        self._complete_pending()
+        report = self.destination.load(self.destination.report)
         if not report or report.get("runId") != self.run:
             return None
         self._finish(report)
@@ -110,8 +114,8 @@ class Staging:
     def check_is_owner(self) -> None:
         if not self._is_owner():
             raise RunError(
-                f"Another run began writing to {self.place.url} meanwhile, so this one stops. "
-                "Do not let runs to one target overlap."
+                f"Another run began writing to {self.destination.url} meanwhile, so this one "
+                "stops. Do not let runs to one target overlap."
             )
 
     @contextmanager
@@ -124,76 +128,78 @@ class Staging:
             raise
 
     def commit(self, moves: Mapping[str, str], stale: set[str], report: Report) -> None:
-        """`moves` takes staged files to their final paths."""
-        place = self.place
+        """Replaces the `stale` files. `moves` has the final path of each staged file."""
+        destination = self.destination
         stale = stale.difference(moves.values())
         self.check_is_owner()
-        resumes = (place.load(place.marker) or {}).get("runId") == self.run
+        resumes = (destination.load(destination.marker) or {}).get("runId") == self.run
         waiting = set(storage.files_under(self.folder)).intersection(moves)
         if any(not (resumes and storage.is_file(moves[path])) for path in moves.keys() - waiting):
             raise self._rows_gone()
         # Other people's files are not listed, as their paths may hold partition values.
-        own = filter(place.could_write, (path.removeprefix(place.path("")) for path in stale))
+        own = filter(
+            destination.could_write, (path.removeprefix(destination.path("")) for path in stale)
+        )
         marker = {**report, "staleFiles": sorted(own)}
-        self._write(place.marker, marker)
-        storage.delete([place.report])
+        self._write_report(destination.marker, marker)
+        storage.delete([destination.report])
         storage.move(list(waiting), [moves[path] for path in waiting])
         storage.delete(sorted(stale))
-        for folder in set(map(dirname, stale)) - {place.folder}:
+        for folder in set(map(dirname, stale)) - {destination.folder}:
             storage.prune(folder)
         if _is_log(report):
             storage.sync(moves.values())
         if not self._is_owner():  # These parts may have landed on top of the other run's.
-            self._write(place.marker, marker)
+            self._write_report(destination.marker, marker)
         self.check_is_owner()
-        self._write(place.report, report)
+        self._write_report(destination.report, report)
         self._finish(report)
 
     def append(self, moves: Mapping[str, str], report: Report) -> None:
-        """Like `commit`, for files that join those of earlier runs."""
+        """Adds the files to those of earlier runs."""
         self.check_is_owner()
         if not all(map(storage.is_file, moves)):
             raise self._rows_gone()
-        inside = self.place.path("")
+        inside = self.destination.path("")
         relative = {
             old.removeprefix(inside): new.removeprefix(inside) for old, new in moves.items()
         }
         storage.sync(moves)
-        self._write(self.place.pending, {**report, "moves": relative})
+        self._write_report(self.destination.pending, {**report, "moves": relative})
         if not self.committed():
             raise self._rows_gone()
 
-    def _catch_up(self) -> None:
-        """Finish an `append`, or take it back if someone has deleted what it had staged."""
-        place = self.place
-        if not (pending := Pending.at(place)):
+    def _complete_pending(self) -> None:
+        """Completes a pending `append`, or undoes it if its staged files have been deleted."""
+        destination = self.destination
+        if not (pending := Pending.at(destination)):
             return
-        if pending.is_whole:
+        if pending.has_all_files:
             waiting = list(filter(storage.is_file, pending.moves))
             storage.move(waiting, [pending.moves[path] for path in waiting])
             storage.sync(pending.moves.values())
-            self._write(place.report, pending.report)
-        elif (place.load(place.report) or {}).get("runId") != pending.report["runId"]:
+            self._write_report(destination.report, pending.report)
+        elif (destination.load(destination.report) or {}).get("runId") != pending.report["runId"]:
             storage.delete(list(pending.moves.values()))
-        storage.delete([place.pending])
+        storage.delete([destination.pending])
 
     def _rows_gone(self) -> RunError:
         return RunError(f"Staged rows are gone from {self.folder}. Can every worker reach it?")
 
     def _finish(self, report: Report) -> None:
-        if (self.place.load(self.place.marker) or {}).get("runId") == self.run:
-            storage.delete([self.place.marker])
+        if (self.destination.load(self.destination.marker) or {}).get("runId") == self.run:
+            storage.delete([self.destination.marker])
             if _is_log(report):
-                storage.sync([self.place.report])  # Its folder has just lost the marker.
-        self._clear(self.place.staging if self._is_owner() else self.folder)
+                storage.sync([self.destination.report])  # Its folder has just lost the marker.
+        self._clear(self.destination.staging if self._is_owner() else self.folder)
 
     def _is_owner(self) -> bool:
-        if not storage.is_file(self.place.owner):
+        if not storage.is_file(self.destination.owner):
             return False
-        with storage.open_file(self.place.owner) as file:
+        with storage.open_file(self.destination.owner) as file:
             return file.read() == self.run.encode()
 
-    def _write(self, path: str, report: Report) -> None:
+    def _write_report(self, path: str, report: Report) -> None:
         content = f"{json.dumps(report, indent=2)}\n".encode()
         storage.write_whole(path, content, self.folder, durable=_is_log(report))
 

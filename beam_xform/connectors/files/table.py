@@ -190,12 +190,12 @@ def _tally(rows: Rows) -> Tally:
 
 SMALL_BYTES = 128 << 10
 MAX_TOGETHER = 64
-"""Also the fewest groups: a table keeps enough of them to occupy its workers."""
+"""The most files in a group. A table also keeps at least this many groups, to occupy workers."""
 _FULL_BYTES = 4 << 20
 
 
 def grouped(sizes: Mapping[File, int]) -> list[list[File]]:
-    """The files in their order. Small neighbours go together, as each chunk has a fixed cost."""
+    """Groups small neighbouring files, in order, since each chunk has a fixed cost."""
     most = min(MAX_TOGETHER, len(sizes) // MAX_TOGETHER)
     groups: list[list[File]] = []
     for file, size in sizes.items():
@@ -207,7 +207,7 @@ def grouped(sizes: Mapping[File, int]) -> list[list[File]]:
 
 
 def _joined(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Goes by the size in memory, since a small compressed file can hold very many rows."""
+    """Joins chunks up to a size in memory, since a small compressed file can hold many rows."""
     waiting: list[Chunk] = []
     size = 0
     for chunk in chunks:

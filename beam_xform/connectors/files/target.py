@@ -49,7 +49,7 @@ class FileTarget(Target):
     def __init__(self, settings: spec.Target) -> None:
         super().__init__(settings)
         storage.check_scheme(settings.url)
-        self.place = layout.Destination.at(settings.url)
+        self.destination = layout.Destination.at(settings.url)
 
     def keeps_spelling(self, default_format: spec.FileFormat) -> bool:
         return FORMATS[self._format(default_format)].writer.is_text
@@ -62,13 +62,15 @@ class FileTarget(Target):
     def assess(
         self, tables: Sequence[OutputTable], source: Source, replace: bool
     ) -> Iterator[Finding]:
-        place = self.place
+        destination = self.destination
         if problem := self._unsuitable(tables):
             yield error("bad-target", problem)
-        elif any(map(source.would_read, [place.url, *(self._first_part(t) for t in tables)])):
-            yield error("overlap", f"The target {place.url} overlaps the source. Choose another.")
-        elif not replace and (foreign := self._foreign(tables)):
-            yield error("foreign-files", _in_the_way(foreign))
+        elif any(map(source.would_read, [destination.url, *(self._first_part(t) for t in tables)])):
+            yield error(
+                "overlap", f"The target {destination.url} overlaps the source. Choose another."
+            )
+        elif not replace and (foreign := self._foreign_files(tables)):
+            yield error("foreign-files", _foreign_files_message(foreign))
         elif gone := (self.report() or {"tables": {}})["tables"].keys() - {t.name for t in tables}:
             message = (
                 f"A run removes {names.listing(sorted(gone))}, which the last run wrote there."
@@ -78,21 +80,23 @@ class FileTarget(Target):
         last = self.report() if logs else None
         for table in logs:
             if problem := change_log.mismatch(
-                change_log.entry_in(last, table), self._spelling(table)
+                change_log.entry_in(last, table), self._dialect(table)
             ):
                 yield error("job-changed", problem).at(table.name)
 
     def locked(self, run: str) -> AbstractContextManager[None]:
-        return Staging(self.place, run).locked()
+        return Staging(self.destination, run).locked()
 
     def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
-        Staging(self.place, write.run).begin()
+        Staging(self.destination, write.run).begin()
 
     def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
-        path = Staging(self.place, write.run).new_path()
+        path = Staging(self.destination, write.run).new_path()
         if table.takes_changes:
-            return self._write(path, change_log.widened(table), [change_log.rows(table, chunk)])
-        if not self.place.file:
+            return self._write(
+                path, change_log.with_log_columns(table), [change_log.rows(table, chunk)]
+            )
+        if not self.destination.file:
             return self._write(path, table, [chunk.batch])
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with (
@@ -103,7 +107,7 @@ class FileTarget(Target):
         return path
 
     def commit(self, write: Write, staged_tables: Sequence[StagedTable], report: Report) -> Report:
-        staging = Staging(self.place, write.run)
+        staging = Staging(self.destination, write.run)
         if done := staging.committed():
             return done
         finish = self._append if write.mode is WriteMode.APPEND else self._replace
@@ -112,24 +116,30 @@ class FileTarget(Target):
         return report
 
     def report(self) -> Report | None:
-        if (pending := Pending.at(self.place)) and pending.is_whole:
+        if (pending := Pending.at(self.destination)) and pending.has_all_files:
             return pending.report
-        return None if storage.is_file(self.place.marker) else self.place.load(self.place.report)
+        return (
+            None
+            if storage.is_file(self.destination.marker)
+            else self.destination.load(self.destination.report)
+        )
 
     def written(self, tables: Sequence[OutputTable]) -> Iterator[Written | Stray]:
-        place, report = self.place, self.report() or {"tables": {}}
-        known = {place.report, place.pending, *self._own()}
+        destination, report = self.destination, self.report() or {"tables": {}}
+        known = {destination.report, destination.pending, *self._written_by_runs()}
         for table in tables:
             change_log.check_is_snapshot(change_log.entry_in(report, table), table)
             schema = self.as_stored(table, arrays.empty_batch(table.schema)).schema
             file_format, files = self._format(table.default_format), self._data_files(table)
             folder = TableFolder(table.name, file_format, self._writer(table), schema)
             folder.check_format(report["tables"].get(table.name, {}))
-            yield from folder.inspect(FileList(files, place.folder))
+            yield from folder.inspect(FileList(files, destination.folder))
             known.update(files)
-        everything = FileList([] if place.file else storage.files_under(place.folder), place.folder)
+        everything = FileList(
+            [] if destination.file else storage.files_under(destination.folder), destination.folder
+        )
         for path in everything.paths:
-            if path not in known and not path.startswith(storage.join(place.staging, "")):
+            if path not in known and not path.startswith(storage.join(destination.staging, "")):
                 yield Stray(content_of(path, everything))
 
     def as_stored(self, table: OutputTable, batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -141,19 +151,22 @@ class FileTarget(Target):
         self, staging: Staging, write: Write, staged_tables: Sequence[StagedTable], report: Report
     ) -> None:
         staging.check_is_owner()
-        foreign = self._foreign([staged.table for staged in staged_tables])
+        foreign = self._foreign_files([staged.table for staged in staged_tables])
         if foreign and not write.overwrites:
-            raise RunError(_in_the_way(foreign))
+            raise RunError(_foreign_files_message(foreign))
         moves: dict[str, str] = {}
         for staged in staged_tables:
-            table, entry = change_log.widened(staged.table), report["tables"][staged.table.name]
-            if self.place.file or not staged.parts:  # An empty table still gets its header.
+            table, entry = (
+                change_log.with_log_columns(staged.table),
+                report["tables"][staged.table.name],
+            )
+            if self.destination.file or not staged.parts:  # An empty table still gets its header.
                 whole = self._write(staging.new_path(), table, _staged_batches(staged.parts))
                 staged = replace(staged, parts=[whole])
             if table.takes_changes:
-                entry["log"] = change_log.new_entry(self._spelling(table), len(staged.parts))
+                entry["log"] = change_log.new_entry(self._dialect(table), len(staged.parts))
             moves |= self._moves(staging, staged, entry)
-        staging.commit(moves, self._own() | set(foreign), report)
+        staging.commit(moves, self._written_by_runs() | set(foreign), report)
 
     def _append(
         self, staging: Staging, write: Write, staged_tables: Sequence[StagedTable], report: Report
@@ -165,7 +178,7 @@ class FileTarget(Target):
         for staged in staged_tables:
             entry = report["tables"][staged.table.name]
             entry["log"] = change_log.entry_in(last, staged.table)
-            if problem := change_log.mismatch(entry["log"], self._spelling(staged.table)):
+            if problem := change_log.mismatch(entry["log"], self._dialect(staged.table)):
                 raise RunError(problem)
             moves |= self._moves(staging, staged, entry)
         if taken := list(filter(storage.is_file, moves.values())):
@@ -174,7 +187,7 @@ class FileTarget(Target):
 
     def _moves(self, staging: Staging, staged_table: StagedTable, entry: Report) -> dict[str, str]:
         """Where the table's staged files go. Also lists them in its entry in the report."""
-        files, staged = self._named(staged_table, entry), list(staged_table.parts)
+        files, staged = self._final_paths(staged_table, entry), list(staged_table.parts)
         entry["files"] = files.parts
         if staged_table.rejects:
             (entry["rejectsFile"],) = files.rejects
@@ -183,22 +196,22 @@ class FileTarget(Target):
                     f"{json.dumps(r.stored())}\n".encode() for r in staged_table.rejects
                 )
             staged.append(path)
-        return dict(zip(staged, map(self.place.path, chain(*files)), strict=True))
+        return dict(zip(staged, map(self.destination.path, chain(*files)), strict=True))
 
-    def _named(self, staged: StagedTable, entry: Report) -> layout.Files:
-        table, place = staged.table, self.place
+    def _final_paths(self, staged: StagedTable, entry: Report) -> layout.Files:
+        table, destination = staged.table, self.destination
         if table.takes_changes:
             old, entry["log"] = entry["log"], change_log.extended(entry["log"], staged)
-            return place.log_files(table.name, entry["log"], old)
-        parts = place.parts(table.name, len(staged.parts), self._format(table.default_format))
-        return layout.Files(parts, [place.rejects(table.name)] if staged.rejects else [])
+            return destination.log_files(table.name, entry["log"], old)
+        parts = destination.parts(table.name, len(staged.parts), self._format(table.default_format))
+        return layout.Files(parts, [destination.rejects(table.name)] if staged.rejects else [])
 
-    def _spelling(self, table: OutputTable) -> change_log.Spelling:
+    def _dialect(self, table: OutputTable) -> change_log.Dialect:
         delimiter = getattr(self._writer(table), "delimiter", None)
         return {"format": self._format(table.default_format), "delimiter": delimiter}
 
     def _format(self, default: spec.FileFormat) -> spec.FileFormat:
-        return self.settings.format or format_of(self.place.file or "") or default
+        return self.settings.format or format_of(self.destination.file or "") or default
 
     def _writer(self, table: OutputTable) -> Writer:
         return FORMATS[self._format(table.default_format)].writer(self.settings)
@@ -206,28 +219,29 @@ class FileTarget(Target):
     def _write(self, path: str, table: OutputTable, batches: Iterable[pa.RecordBatch]) -> str:
         with ExitStack() as stack:
             file = stack.enter_context(storage.create(path))
-            if is_gzip(self.place.file or ""):
+            if is_gzip(self.destination.file or ""):
                 file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)))
             self._writer(table).write(file, table.schema, batches)
         return path
 
     def _unsuitable(self, tables: Sequence[OutputTable]) -> str | None:
-        place, formats = self.place, {self._format(table.default_format) for table in tables}
-        if place.file and any(table.takes_changes for table in tables):
-            return f"{place.url} is one file, but a change log grows by parts. Name a folder."
-        if place.file and len(tables) > 1:
-            return f"{place.url} is one file, but the job has {len(tables)} tables. Name a folder."
-        if place.file and formats - {format_of(place.file)}:
-            return f'{place.url} would not hold the "format" that its name says. Change either.'
-        if is_gzip(place.file or "") and not all(FORMATS[f].writer.is_text for f in formats):
-            return f"{place.url} would be compressed twice. Leave out the .gz."
-        if not place.file and _OTHER_FORMAT.search(self.settings.url):
+        url, file, folder = self.destination.url, self.destination.file, self.destination.folder
+        formats = {self._format(table.default_format) for table in tables}
+        if file and any(table.takes_changes for table in tables):
+            return f"{url} is one file, but a change log grows by parts. Name a folder."
+        if file and len(tables) > 1:
+            return f"{url} is one file, but the job has {len(tables)} tables. Name a folder."
+        if file and formats - {format_of(file)}:
+            return f'{url} would not hold the "format" that its name says. Change either.'
+        if is_gzip(file or "") and not all(FORMATS[f].writer.is_text for f in formats):
+            return f"{url} would be compressed twice. Leave out the .gz."
+        if not file and _OTHER_FORMAT.search(self.settings.url):
             return (
-                f"{place.url} looks like a file, but not of {', '.join(FORMATS)}. For SQLite, "
+                f"{url} looks like a file, but not of {', '.join(FORMATS)}. For SQLite, "
                 "write sqlite:///FILE; for a folder of that name, end it with a slash."
             )
-        if storage.is_local(place.folder) and storage.is_file(place.folder):
-            return f"{place.folder} is a file, not a folder. Choose another target."
+        if storage.is_local(folder) and storage.is_file(folder):
+            return f"{folder} is a file, not a folder. Choose another target."
         if (
             (self.settings.delimiter or self.settings.escape_formulas)
             and formats.isdisjoint(["csv", "tsv"])
@@ -237,31 +251,37 @@ class FileTarget(Target):
         return None
 
     def _first_part(self, table: OutputTable) -> str:
-        return self.place.path(
-            self.place.parts(table.name, 1, self._format(table.default_format))[0]
+        return self.destination.path(
+            self.destination.parts(table.name, 1, self._format(table.default_format))[0]
         )
 
     def _data_files(self, table: OutputTable) -> list[str]:
-        if self.place.file:
-            return list(filter(storage.is_file, [self.place.url]))
-        paths = storage.files_under(self.place.path(layout.folder_name(table.name)))
+        if self.destination.file:
+            return list(filter(storage.is_file, [self.destination.url]))
+        paths = storage.files_under(self.destination.path(layout.folder_name(table.name)))
         return [path for path in paths if format_of(path) and basename(path)[0] not in "_."]
 
-    def _own(self) -> set[str]:
-        place = self.place
-        return set().union(*map(place.listed_in, [place.report, place.marker, place.pending]))
+    def _written_by_runs(self) -> set[str]:
+        destination = self.destination
+        return set().union(
+            *map(
+                destination.listed_in, [destination.report, destination.marker, destination.pending]
+            )
+        )
 
-    def _foreign(self, tables: Sequence[OutputTable]) -> list[str]:
+    def _foreign_files(self, tables: Sequence[OutputTable]) -> list[str]:
         """Files that a run would overwrite, or mix its own with, and that no run wrote."""
-        place = self.place
+        destination = self.destination
         present = {path for table in tables for path in self._data_files(table)}
-        present.update(filter(storage.is_file, (place.path(place.rejects(t.name)) for t in tables)))
-        if storage.is_file(place.report) and not place.load(place.report):
-            present.add(place.report)
-        return sorted(present - self._own())
+        present.update(
+            filter(storage.is_file, (destination.path(destination.rejects(t.name)) for t in tables))
+        )
+        if storage.is_file(destination.report) and not destination.load(destination.report):
+            present.add(destination.report)
+        return sorted(present - self._written_by_runs())
 
 
-def _in_the_way(foreign: Sequence[str]) -> str:
+def _foreign_files_message(foreign: Sequence[str]) -> str:
     return (
         f"The target holds {names.listing(map(shown, foreign), 3)}, which this tool did not write. "
         "Move that away, or pass --replace to have it deleted."
