@@ -305,7 +305,9 @@ def test_backslashes_as_spark_writes_them(project, small_chunks):
 )
 def test_the_message_names_escape(project, content):
     project.write("data/t.csv", content)
-    assert r'Set "escape": "\\"' in project.job(source={"delimiter": ","}).failure(1)
+    message = project.job(source={"delimiter": ","}).failure(1)
+    assert r'Set "escape": "\\"' in message
+    assert "has no rows" not in message
 
 
 def numbers(project, kind, cells, **source):

@@ -45,7 +45,7 @@ class CsvReader(LineReader):
                 "padding."
             )
             note(warning("spaced-cells", message))
-        if not head.rows:
+        if not head.has_rows:
             note(warning("no-rows", f"{path} has no rows."))
         return pa.schema(
             (name, self._type(name, [row[at] for row in head.rows if row[at : at + 1]]))

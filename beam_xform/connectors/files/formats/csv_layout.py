@@ -39,6 +39,8 @@ class Head:
     rows: list[list[str]]
     is_spaced: bool
     """Whether a space follows every delimiter, as when people type."""
+    has_rows: bool
+    """True even where the first row is malformed, and `rows` is therefore empty."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def read_head(
         if not listed:
             raise RunError(f'{path} has no header, so "columns" must name its columns, in order.')
         layout = Layout(candidate.dialect, listed, _width(len(listed), 0, rows), span_from(start))
-        return Head(layout, 0, [row.cells for row in rows], _is_spaced(text, layout, rows))
+        return _head(text, layout, 0, rows)
 
     if not candidate.rows:
         if candidate.dialect.lacks_escape(text[start:].partition(b"\n")[0]):
@@ -139,7 +141,13 @@ def read_head(
     columns = _names(where, header)
     width = _width(len(columns), len(header.cells), rows)
     layout = Layout(candidate.dialect, columns, width, span_from(header.end))
-    return Head(layout, at, [row.cells for row in rows], _is_spaced(text, layout, rows))
+    return _head(text, layout, at, rows)
+
+
+def _head(text: bytes, layout: Layout, title_lines: int, rows: list[_Row]) -> Head:
+    has_rows = bool(text[layout.body.offset :].strip(f" \r\n{layout.dialect.delimiter}".encode()))
+    cells = [row.cells for row in rows]
+    return Head(layout, title_lines, cells, _is_spaced(text, layout, rows), has_rows)
 
 
 def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
