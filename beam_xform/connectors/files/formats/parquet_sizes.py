@@ -15,6 +15,8 @@ import pyarrow.parquet as pq
 from beam_xform.connectors.files.formats import base
 
 _CAUTIOUS_ROWS = 128
+_MOST_CAUTION = 16
+"""A row group of this many times MAX_CHUNK_BYTES is read in the smallest batches."""
 _BYTES_PER_VALUE = 8
 
 
@@ -59,7 +61,12 @@ def rows_per_batch(
     is_understated |= any(path not in longest for path in indexed)
     batches = 1 + (even + uneven) // base.CHUNK_BYTES
     rows: int = -(-group.num_rows // batches)
-    return min(rows, _CAUTIOUS_ROWS) if is_understated or uneven > base.MAX_CHUNK_BYTES else rows
+    if is_understated:
+        return min(rows, _CAUTIOUS_ROWS)
+    if uneven > base.MAX_CHUNK_BYTES:
+        # Small batches are slow, so they shrink only as the most that one could hold grows.
+        return min(rows, _CAUTIOUS_ROWS * max(1, _MOST_CAUTION * base.MAX_CHUNK_BYTES // uneven))
+    return rows
 
 
 def prefixes(leaf: pq.ColumnSchema) -> Iterator[str]:
