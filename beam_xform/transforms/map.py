@@ -38,6 +38,12 @@ class Map(ValueDirective):
 
     def review_lookup(self, lookup: Lookup) -> Iterator[Finding]:
         keys, values = lookup.column(self.key), lookup.column(self.value)
+        if (row := pc.not_equal(keys, pc.utf8_trim_whitespace(keys)).index(True).as_py()) >= 0:
+            yield warning(
+                "padded-key",
+                f"Row {row + 1} of the lookup {quote(lookup.name)} has spaces around its "
+                f"{quote(self.key)}, so only a value with the same spaces finds it.",
+            )
         if not len(keys):
             yield warning("empty-lookup", f"The lookup {quote(lookup.name)} has no rows.")
         elif lookup.has_repeats(self.key):

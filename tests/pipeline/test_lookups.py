@@ -106,3 +106,9 @@ def test_the_nesting_limit(project, levels, codes):
     deep = "[\n" * (levels - 2) + "]" * (levels - 2)
     project.write("s.json", f'[{{"long": "Ohio", "short": "OH", "other": {deep}}}]')
     assert project.job(MAP, lookups={"states": "s.json"}).codes() == codes
+
+
+def test_a_key_with_spaces_around_it(project):
+    project.write("s.csv", "long,short\nUtah,UT\n Ohio ,OH\n")
+    (finding,) = project.job(MAP, lookups={"states": "s.csv"}).findings()
+    assert (finding["code"], finding["message"][:5]) == ("padded-key", "Row 2")

@@ -59,6 +59,11 @@ def test_a_space_after_every_delimiter_is_kept_with_a_warning(project):
     assert project.previewed()[0] == {"a": "1", "b": " x"}
 
 
+def test_a_quoted_cell_does_not_hide_the_spaces_of_the_others(project):
+    project.write("data/t.csv", 'a, b, c\n1,"x,y", z\n2, y, z\n')
+    assert project.job().codes() == ["spaced-cells"]
+
+
 def test_gzip(project):
     project.write("data/t.csv.gz", gzip.compress(CLEAN.encode()))
     assert project.job(MASK).previewed() == ROWS

@@ -99,6 +99,9 @@ class Dialect:
             return self._quoted_cell.sub(lambda cell: self._unescaped(cell[1]), text)
         return self._quoted_cell.sub(rb"\1", text) if self.pads_quotes else text
 
+    def without_quoted_cells(self, text: bytes) -> bytes:
+        return text if self.quotes is False else self._quoted_cell.sub(b"", text)
+
     def lacks_escape(self, record: bytes) -> bool:
         """Whether a record that cannot be read may only need the option "escape"."""
         return not self.escape and self.quotes is not False and rb"\"" in record
@@ -107,7 +110,7 @@ class Dialect:
         """Two stray quotes would put the rows between them, protected values too, in one cell."""
         if self.quotes:
             return
-        delimiter, outside = self.delimiter.encode(), self._quoted_cell.sub(b"", record)
+        delimiter, outside = self.delimiter.encode(), self.without_quoted_cells(record)
         if self.quotes_every_cell and self._is_only_delimiters(outside) and self.delimiter != "\t":
             return
         total, before, start = outside.count(delimiter), 0, 0

@@ -38,7 +38,7 @@ class Head:
     title_lines: int
     rows: list[list[str]]
     is_spaced: bool
-    """Whether a space follows every delimiter, as when people type."""
+    """Whether a space comes before every unquoted cell but the first, as when people type."""
     has_rows: bool
     """True even where the first row is malformed, and `rows` is therefore empty."""
 
@@ -151,13 +151,13 @@ def _head(text: bytes, layout: Layout, title_lines: int, rows: list[_Row]) -> He
 
 
 def _is_spaced(text: bytes, layout: Layout, rows: list[_Row]) -> bool:
-    body = b"".join(text[row.start : row.end] for row in rows)
-    delimiter = layout.dialect.delimiter.encode()
-    return (
-        len(rows) * (layout.width - 1) > 0
-        and body.count(delimiter) == body.count(delimiter + b" ")
-        and delimiter + b" " in layout.dialect.standard(body)
-    )
+    dialect = layout.dialect
+    body = dialect.standard(b"".join(text[row.start : row.end] for row in rows))
+    outside = dialect.without_quoted_cells(body)
+    delimiter = re.escape(dialect.delimiter.encode())
+    # What is left of a quoted cell is an empty one, which counts neither way.
+    followers = set(re.findall(rb"%s([^\r\n%s])" % (delimiter, delimiter), outside))
+    return followers == {b" "}
 
 
 def _best_candidate(
