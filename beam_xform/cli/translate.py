@@ -21,7 +21,7 @@ def command(job: Mapping[str, Any], column: str, reverse: bool) -> int:
     translation = Translation.of(plan, column)
     if reverse:  # Say so before waiting for input.
         translation.check_is_reversible()
-    if not translation.steps:
+    if not translation.directives:
         click.echo("The job does not change this column's values.", err=True)
     lines = _lines(sys.stdin.buffer.read())
     results = as_text(translation.backward(lines) if reverse else translation.forward(lines))

@@ -88,6 +88,8 @@ class Signature:
     """Whether it derives a key of its own, and so needs a strong one whatever the algorithm."""
     may_reject: bool = False
     """Whether some values make their row a bad one."""
+    looks_real: bool = False
+    """Whether every value is replaced, by one that may well be another row's real value."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ class InDocuments(_Around, ValueDirective):
             keeps_type=True,
             keeps_length=isinstance(inner, Drop),
             may_reject=True,
+            looks_real=False,
         )
 
     @property

@@ -38,6 +38,7 @@ class Scramble(Reversible):
         uses_key=True,
         uses_subkey=True,
         may_reject=True,
+        looks_real=True,
     )
     examples = (
         Example("scramble c", {"c": "AB-1234-xy"}, {"c": "BE-2465-xd"}),

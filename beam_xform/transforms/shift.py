@@ -41,6 +41,7 @@ class Shift(ValueDirective):
         uses_key=True,
         uses_subkey=True,
         may_reject=True,
+        looks_real=True,
     )
     examples = (
         Example(

@@ -41,7 +41,9 @@ class ValueDirective(Directive):
     def limit_to(self, condition: Condition) -> None:
         """From now on it leaves alone the rows that do not meet the condition."""
         protection = min(self.signature.protection, Protection.PART)
-        self.signature = replace(self.signature, protection=protection, keeps_distinct=False)
+        self.signature = replace(
+            self.signature, protection=protection, keeps_distinct=False, looks_real=False
+        )
         self.counters = {**self.counters, "matched": None}
         self.condition = condition
 

@@ -1,6 +1,7 @@
 """Keys that the source does not keep distinct."""
 
 from contextlib import contextmanager
+from datetime import date, timedelta
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.changes.debezium import event, write
 from tests.changes.jobs import Replica
 from tests.connectors.databases.jobs import CANARY
 from tests.support import pseudonym
+from tests.transforms.reference import offset, scrambled_integer
 
 TABLE = (
     "CREATE TABLE t (id int, v text); ALTER TABLE t REPLICA IDENTITY FULL;"
@@ -40,6 +42,32 @@ def test_padded_text_does_not_replace_the_row_that_has_its_pseudonym(replica):
     message = replica.project.failure(1)
     assert "trailing spaces" in message and CANARY not in message
     assert replica.rows() == [(pseudonym(CANARY), 1)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "directive", "first", "more"),
+    [
+        ("text", "anonymize id lower", "('ada')", "('Ada')"),
+        ("int", "anonymize id length 1", "(0)", ", ".join(f"({n})" for n in range(1, 17))),
+    ],
+    ids=["lower", "length"],
+)
+def test_keys_that_anonymize_makes_equal_stop_the_run(replica, kind, directive, first, more):
+    replica.start(
+        f"CREATE TABLE t (id {kind} PRIMARY KEY); INSERT INTO t VALUES {first}", directive
+    )
+    replica.source.execute(f"INSERT INTO t VALUES {more}")
+    assert 'two rows of t the same ("id")' in replica.project.failure(1)
+
+
+def test_changes_follow_a_scrambled_key_and_keep_a_subjects_offset(replica):
+    table = (
+        "CREATE TABLE t (id int PRIMARY KEY, seen date); INSERT INTO t VALUES (1, NULL), (2, NULL)"
+    )
+    replica.start(table, "scramble id", "shift seen 30 by id")
+    rows = replica.after("DELETE FROM t WHERE id = 1; UPDATE t SET id = 7, seen = '2024-01-31'")
+    seen = date(2024, 1, 31) + timedelta(offset("7", 30))
+    assert [(key, str(day)) for key, day in rows] == [(scrambled_integer(7), str(seen))]
 
 
 def test_a_key_may_be_used_again_once_it_is_free(each_replica):

@@ -22,6 +22,7 @@ def translate(project, monkeypatch):
         "born": [date(1815, 12, 10)],
         "paid": [Decimal("10.00")],
         "ref": pa.array([AN_ID.bytes], pa.uuid()),
+        "doc": ['{"a": {"b": "x"}, "c": 1}'],
         "raw": [b"\xff"],
         "home": [{"zip": "00501", "city": "Bath"}],
     }
@@ -45,6 +46,7 @@ def translate(project, monkeypatch):
         (["scramble ref"], "t.ref", AN_ID, scrambled_text(str(AN_ID))),
         (["scramble home.zip"], "T.home.zip", "00501", scrambled_text("00501")),
         (["rename name n", "encrypt n"], "t.n", " Zoë  ", token(" Zoë  ".encode())),
+        (["scramble doc.a.b", "nullify doc.c"], "t.doc.A.b", "ab-12", scrambled_text("ab-12")),
         (["encrypt born"], "t.born", "2024-01-31", token(b"2024-01-31")),
         (["encrypt paid"], "t.paid", "1.50", token(b"1.5")),
         (["encrypt raw"], "t.raw", "/w==", token(b"\xff")),
@@ -61,6 +63,11 @@ def test_values_are_read_as_the_columns_type(translate):
     lines = "\ufeff007\r\n7\r\n"
     expected = f"{pseudonym('7', 'lab')}\n" * 2
     assert translate(["anonymize id"], "t.id", lines, "--domain", "lab") == expected
+
+
+def test_a_whole_document(translate):
+    expected = f'{{"c": {scrambled_integer(4200)}}}\n'
+    assert translate(["scramble doc.c"], "t.doc", '{"c": 4200}') == expected
 
 
 def test_lookups_and_conditions_on_the_column_itself(translate):
@@ -96,6 +103,10 @@ def test_a_bad_line_is_named_and_not_quoted(translate, column, line, reason):
         ([{"directive": "scramble name", "when": "id in 1"}], "t.name", 'also reads "id"'),
         ([{"directive": "nullify home.zip", "when": "home.city in X"}], "t.home.zip", "home.city"),
         ([{"directive": "scramble id", "when": "id > 1"}], "t.id --reverse", "cannot be reversed"),
+        (["drop doc.a"], "t.doc.a.b", "drops this path"),
+        (["drop doc.a"], "t.doc.a", "drops this path"),
+        (["anonymize doc"], "t.doc.a", "more or less"),
+        (["scramble doc.c"], "t.doc --reverse", "cannot be reversed"),
         (["drop name"], "t.name", "drops"),
         (["scramble home.zip"], "t.home", "by its path"),
         (["calculate u SUBSTRING(name, 1, 1)"], "t.u", "is calculated"),

@@ -10,6 +10,7 @@ import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2
@@ -140,6 +141,18 @@ def test_a_launch_that_cannot_work_stages_nothing(gcs, secrets, flags, message):
     assert (result.exit_code, gcs.names("staging/")) == (2, [])
     assert message in result.stderr
     assert KEY not in result.output
+
+
+@pytest.mark.parametrize(("given", "domain"), [("lab", "lab"), ("", None)])
+def test_the_launcher_takes_a_domain(gcs, secrets, given, domain):
+    shop.lay_out(gcs)
+    flags = [f"--job={gcs.url('job.json')}", f"--key={SECRET}", f"--domain={given}"]
+    with secret_manager.redirected(), patch.object(launch.Runner, "submit") as submit:
+        result = CliRunner().invoke(
+            launch.main, [*FROM_THE_SERVICE, *flags], env={"BEAM_XFORM_IMAGE": IMAGE}
+        )
+    assert result.exit_code == 0, result.output
+    assert submit.call_args.args[0].plan.pseudonymiser.domain == domain
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beam_xform import Transform
+from tests.library.pipes import bounded, collected, create, finished
 from tests.transforms import reference
 from tests.transforms.chains import applied, batches, cells, each
 from tests.transforms.reference import pseudonym
@@ -85,6 +87,12 @@ def test_the_domain_reaches_the_workers(project):
     project.write("data/t.parquet", pa.Table.from_pylist([ROW]))
     project.job(*KEYED).run("--domain", "lab")
     assert project.rows() == [keyed_row("lab")]
+
+
+def test_transform_takes_a_domain():
+    output = create(bounded(), [ROW]) | Transform(KEYED, anonymization={"domain": "lab"})
+    finished(output)
+    assert collected == [keyed_row("lab")]
 
 
 def test_a_calculated_pseudonym_is_in_the_jobs_domain(project):

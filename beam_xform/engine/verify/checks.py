@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_xform import monitor, storage
 from beam_xform.connectors.base import Target
@@ -19,8 +20,9 @@ from beam_xform.engine.verify.survey import Field, Role, Survey
 from beam_xform.engine.verify.texts import foreign_texts, holds_text, placed, stacked, texts
 from beam_xform.engine.verify.verdict import RowCount, Verdict
 from beam_xform.errors import Finding, error
-from beam_xform.model import names, paths
+from beam_xform.model import arrays, names, paths, types
 from beam_xform.model.chunk import Chunk
+from beam_xform.model.text import as_text
 from beam_xform.plan import Chain
 from beam_xform.transforms.directive import Protection
 from beam_xform.transforms.lookup import Lookup
@@ -101,6 +103,7 @@ class Checker:
                 pieces = stacked((number, texts(values)) for number, values in secrets)
                 outputs += self.buckets.send(digests.of_protected(pieces, key))
                 outputs.append(self._mentions(chunk, made, secrets))
+                outputs.append(self._same_days(chunk, made))
             nested = [
                 (number, texts(paths.values_at(made.batch, field.path)))
                 for number, field in self.survey.fields_of(name, Role.NESTED)
@@ -146,6 +149,24 @@ class Checker:
         shown = stacked((number, _by_source_row(made, path)) for number, path in searched.items())
         return mentions.count(sought, shown, fields) + Counter(("searched", n) for n in searched)
 
+    def _same_days(self, source: Chunk, made: Chunk) -> Evidence:
+        """Counts the rows in which another field shows the day that the row's own one hides."""
+        protected = self.survey.fields_of(source.table, Role.PROTECTED)
+        if not (hidden := [(number, field) for number, field in protected if field.looks_real]):
+            return Counter()
+        shown = dict(
+            _days(made.batch, self.survey.fields_of(source.table, Role.WRITTEN, Role.NESTED))
+        )
+        return Counter(
+            {
+                ("same row", (secret, number)): pc.equal(
+                    own.take(made.row_numbers), days
+                ).true_count
+                for secret, own in _days(source.batch, hidden)
+                for number, days in shown.items()
+            }
+        )
+
     def _differences(self, found: Evidence) -> Iterator[Finding]:
         sums: dict[tuple[str, str], dict[str | int, int]] = defaultdict(dict)
         for key, number in found.items():
@@ -181,6 +202,20 @@ def _hidden(chain: Chain, field: Field, batch: pa.RecordBatch) -> list[pa.Array]
     values = paths.values_at(batch, field.path)
     hidden = [step.directive.hidden(values) for step in chain.steps_on(field.path)]
     return list({id(each): each for each in hidden if each is not None}.values())
+
+
+def _days(
+    batch: pa.RecordBatch, fields: Iterable[tuple[int, Field]]
+) -> Iterator[tuple[int, pa.StringArray]]:
+    """The days in each field that has one value for a row, and holds some dates."""
+    for number, field in fields:
+        kind = types.plain(paths.field_at(batch.schema, field.path).type)
+        if paths.ITEMS not in field.path.steps and (
+            pa.types.is_temporal(kind) or kind == pa.string()
+        ):
+            starts = arrays.characters(as_text(paths.values_at(batch, field.path)), 0, 10)
+            if pc.match_like(starts, "____-__-__").true_count:
+                yield number, starts
 
 
 def _by_source_row(made: Chunk, path: paths.Path) -> pa.Table:

@@ -13,6 +13,7 @@ _LONG_NUMBER = r"\d(?:[ -]?\d){8,}"
 _IDENTIFIER = rf"{EMAIL}|\b{_LONG_NUMBER}\b"
 _DATE_OR_AMOUNT = r"^\d{4}-\d\d-\d\d|^-?\d+\.\d+$"
 _COMMONPLACE = r"^(?:-?0*\d{1,8}(?:\.\d+)?|.{1,2}|true|false)$"
+_DAY = r"^\d{4}-\d\d-\d\d(?:t00:00:00|$)"
 _SAMPLE = 2048
 
 
@@ -26,6 +27,8 @@ class Sort(IntEnum):
     ORDINARY = 2
     DISTINCTIVE = 3
     """An e-mail address or a long number, which nobody has by chance."""
+    DAY = 4
+    """A date, or a timestamp at midnight."""
 
 
 def of_protected(pieces: pl.DataFrame, key: bytes) -> Records:
@@ -38,6 +41,8 @@ def of_protected(pieces: pl.DataFrame, key: bytes) -> Records:
         .then(Sort.DISTINCTIVE.value)
         .when(value.str.contains(_COMMONPLACE))
         .then(Sort.COMMONPLACE.value)
+        .when(value.str.contains(_DAY))
+        .then(Sort.DAY.value)
         .otherwise(Sort.ORDINARY.value)
     )
     return _records(_counted(pieces), sort, key)

@@ -54,7 +54,9 @@ class Leaks:
             protected, clear = (self.fields[number] for number in pair)
             is_itself = (clear.table, clear.origin) == (protected.table, protected.origin)
             # A directive may leave a value visible, as `mask` does with one that is too short.
-            if not (is_itself and clear.table in sound) and (finding := self._finding(found, pair)):
+            # A result that looks real may equal any real value.
+            is_expected = (is_itself or clear.looks_real) and clear.table in sound
+            if not is_expected and (finding := self._finding(found, pair)):
                 yield pair, finding.at(clear.table, str(clear.path))
 
     def _finding(self, found: Evidence, pair: Pair) -> Finding | None:
@@ -62,6 +64,10 @@ class Leaks:
         telling = shared = found["shared", pair]
         if _own_name(protected) not in _searched_name(clear):
             telling -= found["shared as", pair, Sort.COMMONPLACE.value]
+            # Any two columns over one period share its days, so it takes more to show a copy.
+            is_aligned = 2 * found["same row", pair] >= found["cells", pair]
+            if protected.looks_real and clear.role is not Role.FOREIGN and not is_aligned:
+                telling -= found["shared as", pair, Sort.DAY.value]
         sizes = [found["distinct", number] for number in pair]
         is_copy = 2 * telling >= max(sizes) or (2 * telling >= min(sizes) and telling >= MANY)
         remedy = 'Protect it too, or list it in "allowUnmasked".'

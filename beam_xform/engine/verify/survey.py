@@ -44,6 +44,8 @@ class Field:
     """The name of its column in the target."""
     shown_as: Path | None = None
     """The protected field that it lies in. The names inside that one may be data."""
+    looks_real: bool = False
+    """Whether the job replaces all its values with ones that look real."""
 
     def __str__(self) -> str:
         return str(self.place)
@@ -81,7 +83,14 @@ class TableSurvey:
         for path in _leaves(chain.source):
             if around := [s.origin for s in chain.steps_on(path) if s.origin and s.protection]:
                 outermost = min(around, key=lambda origin: len(origin.steps))
-                yield Field(Role.PROTECTED, self.plan.name, path, path, shown_as=outermost)
+                yield Field(
+                    Role.PROTECTED,
+                    self.plan.name,
+                    path,
+                    path,
+                    shown_as=outermost,
+                    looks_real=self._looks_real(path),
+                )
 
     def target_fields(self) -> Iterator[Field]:
         name, chain, intact = self.plan.name, self.plan.chain, set(self.intact)
@@ -91,11 +100,16 @@ class TableSurvey:
             if column in intact:
                 is_nested = pa.types.is_nested(kind) or kind == types.JSON
                 role = Role.NESTED if is_nested else Role.WRITTEN
-                yield Field(role, name, path, chain.origins[path], column)
+                origin = chain.origins[path]
+                yield Field(role, name, path, origin, column, looks_real=self._looks_real(origin))
         for column in self.written.table.schema.names:
             if column not in intact:
                 path = Path((column,))
                 yield Field(Role.FOREIGN, name, path, chain.origins.get(path), column)
+
+    def _looks_real(self, origin: Path | None) -> bool:
+        steps = self.plan.chain.steps_on(origin)
+        return any(step.directive.signature.looks_real for step in steps)
 
     def is_allowed(self, field: Field) -> bool:
         origin = field.origin
