@@ -55,10 +55,18 @@ def content(text: pa.StringArray) -> pa.Buffer:
     return data.slice(start, end - start)
 
 
+def offsets(text: pa.StringArray) -> NDArray[np.intp]:
+    """Where each value starts in `content`, and where the last one ends."""
+    if not len(text):
+        return np.zeros(1, np.intp)
+    own = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    return np.asarray(own - own[0], np.intp)
+
+
 def strings(
     data: pa.Buffer, offsets: NDArray[np.intp], valid: pa.Buffer | None = None
 ) -> pa.StringArray:
-    """The opposite of `content`."""
+    """The opposite of `content` and `offsets`."""
     narrow = pa.py_buffer(offsets.astype(np.int32))
     return pa.StringArray.from_buffers(len(offsets) - 1, narrow, data, valid)
 
@@ -74,7 +82,8 @@ def excerpts(data: pa.Buffer, starts: NDArray[np.intp], ends: NDArray[np.intp]) 
 def occurring(text: pa.StringArray, characters: str) -> list[str]:
     """Those of the characters that some value holds. Far quicker than a search per value."""
     everything = content(text).to_pybytes()
-    return [character for character in characters if character.encode() in everything]
+    least = int(np.frombuffer(everything, np.uint8).min(initial=127))
+    return [each for each in characters if ord(each) >= least and each.encode() in everything]
 
 
 def is_ascii(text: pa.StringArray) -> bool:

@@ -1,6 +1,6 @@
 """Finds and replaces values in a column of JSON documents, and leaves every other byte as it is."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -16,7 +16,7 @@ from beam_xform.model.paths import Steps
 MAX_DEPTH = 100
 """As in MySQL."""
 
-_BLOCK_BYTES = 1 << 19
+_BLOCK_BYTES = 1 << 21
 """So much is scanned at a time, to stay in the processor's cache."""
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 
@@ -47,7 +47,7 @@ class Matches:
     def of(cls, column: pa.Array, steps: Steps, with_keys: bool = False) -> Self:
         """`with_keys`, a match covers all that has to go for the value to leave its object."""
         text = _text(column)
-        offsets = _offsets(text)
+        offsets = arrays.offsets(text)
         edges = np.unique(offsets.searchsorted(np.arange(_BLOCK_BYTES, offsets[-1], _BLOCK_BYTES)))
         blocks = []
         for first, end in zip([0, *edges], [*edges, len(text)], strict=True):
@@ -62,10 +62,15 @@ class Matches:
         """Each as its document spells it."""
         return arrays.excerpts(arrays.content(_text(self.column)), self.starts, self.ends)
 
+    def by_row(self, values: pa.Array, numbers: Places | slice = slice(None)) -> pa.ListArray:
+        """A list for each row, of values that belong to the matches with those numbers."""
+        offsets = self.row_numbers[numbers].searchsorted(np.arange(len(self.column) + 1))
+        return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
     def replaced(self, new: pa.StringArray) -> pa.Array:
         """The column, with that text in place of each match."""
         text = _text(self.column)
-        content, offsets = arrays.content(text), _offsets(text)
+        content, offsets = arrays.content(text), arrays.offsets(text)
         kept = arrays.excerpts(
             content, np.append(0, self.ends), np.append(self.starts, offsets[-1])
         )
@@ -81,14 +86,34 @@ def readable(column: pa.Array) -> pa.Array:
     return Matches.of(column, steps=()).text.cast(types.JSON)
 
 
+def values_at(column: pa.Array, steps: Steps) -> pa.ListArray:
+    """For each row, the JSON values at the path."""
+    matches = Matches.of(column, steps)
+    return matches.by_row(matches.text.cast(types.JSON))
+
+
+def remainder(column: pa.Array, taken: Iterable[Steps]) -> pa.StructArray:
+    """For each row, its document with null at those paths, or else the text that is no JSON."""
+    for steps in taken:
+        matches = Matches.of(column, steps)
+        column = matches.replaced(pa.repeat("null", len(matches.starts)))
+    whole = Matches.of(column, steps=())
+    others = pc.if_else(whole.rows.broken, _text(column), None)
+    parts = [whole.by_row(whole.text.cast(types.JSON)), others]
+    return pa.StructArray.from_arrays(parts, ["document", "text"])
+
+
 def _in_block(
     text: pa.StringArray, steps: Steps, with_keys: bool
 ) -> tuple[Rows, Places, Places, Places]:
     """Each match's row, and where it starts and ends in that row."""
-    lengths = _lengths(pc.ascii_trim(text, " \t\r\n"))
-    if (broken := _unparsable(text, lengths)).any():
+    trimmed = pc.ascii_trim(text, " \t\r\n")
+    lengths, broken = _lengths(trimmed), np.zeros(len(text), bool)
+    if not (scan := _scan_if_all_parse(text, trimmed)):
+        broken = ~np.fromiter(map(_parses, text.to_pylist()), bool, len(text)) & (lengths > 0)
         text = pc.if_else(broken, "", text)
-    scan, offsets = Scan(arrays.content(text)), _offsets(text)
+        scan = Scan(arrays.content(text))
+    offsets = arrays.offsets(text)
 
     def rows_of(places: Places) -> Places:
         return offsets.searchsorted(places, "right") - 1
@@ -110,25 +135,27 @@ def _text(column: pa.Array) -> pa.StringArray:
 
 
 def _lengths(text: pa.StringArray) -> Places:
-    return np.asarray(pc.binary_length(text).to_numpy(), np.intp)
+    return np.diff(arrays.offsets(text))
 
 
-def _offsets(text: pa.StringArray) -> Places:
-    return np.append(0, _lengths(text).cumsum())
+def _scan_if_all_parse(text: pa.StringArray, trimmed: pa.StringArray) -> Scan | None:
+    """Parses all the rows in one call. It passes only objects, arrays, nulls and blanks."""
+    lengths = _lengths(trimmed)
+    is_nested = (lengths > 0) & np.asarray(pc.not_equal(trimmed, "null"))
+    nested = trimmed if is_nested.all() else trimmed.filter(is_nested)
+    together = pc.binary_join(pa.ListArray.from_arrays([0, len(nested)], nested), ",")
+    if not _parses(b"".join([b"[", arrays.content(together), b"]"])):
+        return None
+    # Two halves of a document in neighbouring rows parse as well, but do not end with their rows.
+    scan = Scan(arrays.content(text))
+    starts = scan.skip_space(arrays.offsets(text)[:-1][is_nested])
+    lasts = starts + lengths[is_nested] - 1
+    return (
+        scan if np.array_equal(scan.outermost(), np.column_stack([starts, lasts]).ravel()) else None
+    )
 
 
-def _unparsable(text: pa.StringArray, trimmed_lengths: Places) -> Flags:
-    with suppress(msgspec.DecodeError, RecursionError):
-        found = _ANY_JSON.decode_lines(arrays.content(arrays.concat(text, "\n")))
-        # Two halves of a document in neighbouring rows parse as well, but to other lengths.
-        lengths = np.fromiter(map(len, found), np.intp, len(found))
-        if np.array_equal(lengths, trimmed_lengths[trimmed_lengths > 0]):
-            return np.zeros(len(text), bool)
-    parses = np.fromiter(map(_parses, text.to_pylist()), bool, len(text))
-    return np.where(trimmed_lengths > 0, ~parses, False)
-
-
-def _parses(text: str) -> bool:
+def _parses(text: str | bytes) -> bool:
     try:
         _ANY_JSON.decode(text)
     except (msgspec.DecodeError, RecursionError):

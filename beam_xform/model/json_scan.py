@@ -60,6 +60,10 @@ class Scan:
         self._depths = np.cumsum(self._opens.view(np.int8) * 2 - 1)
         """Just after each bracket."""
 
+    def outermost(self) -> Places:
+        """The brackets that open and close whole documents."""
+        return np.extract(self._depths == self._opens, self._brackets)
+
     def deeper_than(self, depth: int) -> Places:
         return np.extract(self._depths > depth, self._brackets)
 

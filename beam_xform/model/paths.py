@@ -39,6 +39,9 @@ class Path:
     def parent(self) -> "Path":
         return Path(self.steps[:-1])
 
+    def on(self, steps: Steps) -> "Path":
+        return Path((*self.steps, *steps))
+
     def holds(self, other: "Path") -> bool:
         """Whether the other is this field or lies inside it."""
         return other.steps[: len(self.steps)] == self.steps

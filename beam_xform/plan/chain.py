@@ -372,7 +372,7 @@ class _Trial:
         if directive.signature.effect is Effect.APPENDS:
             fair.append(str(directive.creates))
         if origin and isinstance(directive, InDocuments):
-            fair.append(str(Path((*origin.steps, *directive.steps))))
+            fair.append(str(origin.on(directive.steps)))
         others = [name for name in self.source.names if name not in fair]
         if names.matches(given, fair) and given not in others:
             return None

@@ -14,7 +14,6 @@ from beam_xform.model.chunk import Chunk
 from beam_xform.model.documents import MAX_DEPTH, Matches
 from beam_xform.model.json_scan import Flags
 from beam_xform.model.paths import Path, Steps
-from beam_xform.model.text import as_text
 from beam_xform.transforms.directive import (
     Counts,
     Directive,
@@ -89,11 +88,11 @@ class InDocuments(_Around, ValueDirective):
 
     @property
     def treatment(self) -> tuple[object, ...]:
-        return (self._folded_steps, *self.inner.treatment)
+        return (self.folded_steps, *self.inner.treatment)
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         if isinstance(self.inner, Drop):
-            check_is_named(Path((*path.steps, *self.steps)), self.keyword)
+            check_is_named(path.on(self.steps), self.keyword)
         elif not self._types():
             for kind in filter(self.inner.signature.takes.accepts, json_values.TYPES):
                 self._check_inner(kind)
@@ -118,18 +117,12 @@ class InDocuments(_Around, ValueDirective):
             )
 
     def hidden(self, values: pa.Array) -> pa.Array | None:
-        """For each document, a list of its values at the path, as text."""
-        if not self.signature.protection:
-            return None
-        matches = Matches.of(values, self.steps)
-        kinds = json_values.TYPES if isinstance(self.inner, Drop) else self._types()
-        parts, picks = [pa.nulls(1, pa.string())], np.zeros(len(matches.starts), np.intp)
-        for group in json_values.grouped(matches.text, kinds):
+        """For each row, what it hides of the values at the path: a list for each type of them."""
+        matches, lists = Matches.of(values, self.steps), {}
+        for group in json_values.grouped(matches.text, self._types()):
             if (secrets := self.inner.hidden(group.values)) is not None:
-                picks[group.numbers] = sum(map(len, parts)) + np.arange(len(secrets))
-                parts.append(as_text(secrets))
-        offsets = matches.row_numbers.searchsorted(np.arange(len(values) + 1))
-        return pa.ListArray.from_arrays(offsets, pa.concat_arrays(parts).take(picks))
+                lists[str(group.values.type)] = matches.by_row(secrets, group.numbers)
+        return pa.StructArray.from_arrays(lists.values(), list(lists)) if lists else None
 
     def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
         return field.with_type(kind)
@@ -183,10 +176,14 @@ class InDocuments(_Around, ValueDirective):
         wrong_type = f"the type of value that a document has at {names.quote(self.inner.column)}"
         bad[wrong_type] = (picks == 0) & np.asarray(pc.not_equal(text, "null"))
         flagged = {reason: pa.array(flags) for reason, flags in bad.items()}
-        return Changed(pa.concat_arrays(parts).take(picks), counts, flagged)
+        is_one_group = len(parts[-1]) == size and picks.all()
+        new = parts[-1] if is_one_group else pa.concat_arrays(parts).take(picks)
+        return Changed(new, counts, flagged)
 
     def _types(self) -> list[pa.DataType]:
         """Those that the directive takes with its arguments: `clamp x 0 9` takes no date."""
+        if isinstance(self.inner, Drop):
+            return list(json_values.TYPES)
 
         def is_taken(kind: pa.DataType) -> bool:
             try:
@@ -201,12 +198,12 @@ class InDocuments(_Around, ValueDirective):
         self.inner.check(pa.schema([(self.inner.column, kind)]), Path((self.inner.column,)))
 
     @property
-    def _folded_steps(self) -> Steps:
+    def folded_steps(self) -> Steps:
         return tuple(step and names.fold(step) for step in self.steps)
 
     def _on_same_values(self, peers: Sequence[Directive]) -> list[Directive]:
         return [
             peer.inner
             for peer in peers
-            if isinstance(peer, InDocuments) and peer._folded_steps == self._folded_steps
+            if isinstance(peer, InDocuments) and peer.folded_steps == self.folded_steps
         ]

@@ -113,7 +113,18 @@ def compare(column, steps, drops):
 
 @pytest.mark.parametrize(
     "column",
-    [['{"a":', "1}"], ['{"a":', "1} 2"], ["1 2", "[", "]"], ['"a', 'b"'], ["NaN"], ["[1,]"]],
+    [
+        ['{"a":', "1}"],
+        ['{"a":', "1} 2"],
+        ["1 2", "[", "]"],
+        ['"a', 'b"'],
+        ["[1", "2]"],
+        ["[1", "2],[3]"],
+        ['["', '"]'],
+        ["[],[]"],
+        ["NaN"],
+        ["[1,]"],
+    ],
 )
 def test_a_row_cannot_borrow_from_its_neighbours(column):
     assert Matches.of(pa.array(column), ("a",)).rows.broken.all()

@@ -188,3 +188,22 @@ def test_validate_warns_of_what_is_left_in_documents(project, kind):
 def test_documents_protected_in_part_do_not_cover_a_calculation(project):
     write(project, '{"a": 1}').job("calculate c ANON_SUBSTRING(doc, 1, 2)", "anonymize doc.a")
     assert "source-in-clear" in project.codes()
+
+
+@pytest.mark.parametrize("kind", ["string", "json"])
+@pytest.mark.parametrize(
+    ("rest", "other", "leak"),
+    [
+        ("Springfield", "Springfield", None),
+        (ADA, "", "t.doc holds 1 of the protected values of t.doc.email"),
+        ("", ADA, "t.other holds 1 of the protected values of t.doc.email"),
+        ("Rang Quillfeather", "", "t.doc mentions the row's own t.doc.kin[].name"),
+    ],
+)
+def test_verify_looks_for_the_values_at_the_path(project, kind, rest, other, leak):
+    document = {"email": ADA, "kin": [{"name": "Bo Quillfeather"}], "pin": "abc", "rest": rest}
+    documents = pa.array([json.dumps(document), None], pa.json_() if kind == "json" else None)
+    project.write("data/t.parquet", pa.table({"doc": documents, "other": [other, None]}))
+    project.job("anonymize doc.email", "drop doc.kin[].name", "mask doc.pin left * 3").run()
+    found = [finding["message"] for finding in project.findings("verify")]
+    assert [message[: len(leak or "")] for message in found] == ([leak] if leak else [])

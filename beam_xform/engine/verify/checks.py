@@ -16,11 +16,11 @@ from beam_xform.connectors.base import Target
 from beam_xform.engine.verify import digests, mentions, rows, scope
 from beam_xform.engine.verify.buckets import Buckets, Parcel
 from beam_xform.engine.verify.leaks import Evidence, Leaks
-from beam_xform.engine.verify.survey import Field, Role, Survey
+from beam_xform.engine.verify.survey import Field, Role, Survey, protection_of, protectors
 from beam_xform.engine.verify.texts import foreign_texts, holds_text, placed, stacked, texts
 from beam_xform.engine.verify.verdict import RowCount, Verdict
 from beam_xform.errors import Finding, error
-from beam_xform.model import arrays, names, paths, types
+from beam_xform.model import arrays, names, paths
 from beam_xform.model.chunk import Chunk
 from beam_xform.model.text import as_text
 from beam_xform.plan import Chain
@@ -105,7 +105,7 @@ class Checker:
                 outputs.append(self._mentions(chunk, made, secrets))
                 outputs.append(self._same_days(chunk, made))
             nested = [
-                (number, texts(paths.values_at(made.batch, field.path)))
+                (number, texts(field.values(made.batch)))
                 for number, field in self.survey.fields_of(name, Role.NESTED)
             ]
             return outputs + self._searched(nested, key)
@@ -135,10 +135,10 @@ class Checker:
         fields, chain = self.survey.fields, self.survey.tables[source.table].plan.chain
         secrets = [(number, values) for number, values in secrets if holds_text(values.type)]
         searched = {
-            number: field.path
+            number: field
             for number, field in self.survey.fields_of(source.table, Role.WRITTEN, Role.NESTED)
             if holds_text(paths.field_at(chain.target, field.path).type)
-            and all(step.protection < Protection.WHOLE for step in chain.steps_on(field.origin))
+            and protection_of(chain, field) < Protection.WHOLE
         }
         if not (secrets and searched):
             return Counter()
@@ -146,7 +146,7 @@ class Checker:
             (n, placed(texts(values, with_keys=False), paths.rows_at(source.batch, fields[n].path)))
             for n, values in secrets
         )
-        shown = stacked((number, _by_source_row(made, path)) for number, path in searched.items())
+        shown = stacked((number, _by_source_row(made, field)) for number, field in searched.items())
         return mentions.count(sought, shown, fields) + Counter(("searched", n) for n in searched)
 
     def _same_days(self, source: Chunk, made: Chunk) -> Evidence:
@@ -200,7 +200,7 @@ def _sums(side: str, table: str, batch: pa.RecordBatch, key: bytes) -> Evidence:
 def _hidden(chain: Chain, field: Field, batch: pa.RecordBatch) -> list[pa.Array]:
     """What each of the field's directives keeps secret, without repeats."""
     values = paths.values_at(batch, field.path)
-    hidden = [step.directive.hidden(values) for step in chain.steps_on(field.path)]
+    hidden = [directive.hidden(values) for directive in protectors(chain, field.path)[field.inside]]
     return list({id(each): each for each in hidden if each is not None}.values())
 
 
@@ -209,18 +209,21 @@ def _days(
 ) -> Iterator[tuple[int, pa.StringArray]]:
     """The days in each field that has one value for a row, and holds some dates."""
     for number, field in fields:
-        kind = types.plain(paths.field_at(batch.schema, field.path).type)
-        if paths.ITEMS not in field.path.steps and (
-            pa.types.is_temporal(kind) or kind == pa.string()
-        ):
-            starts = arrays.characters(as_text(paths.values_at(batch, field.path)), 0, 10)
+        if field.apart or paths.ITEMS in (*field.path.steps, *field.inside):
+            continue
+        values = field.values(batch)
+        if field.inside:  # A document has the path once, or not at all.
+            is_lacking = pc.equal(pc.list_value_length(values), 0)
+            values = as_text(values.values).take(pc.if_else(is_lacking, None, values.offsets[:-1]))
+        if pa.types.is_temporal(values.type) or values.type == pa.string():
+            starts = arrays.characters(as_text(values), 0, 10)
             if pc.match_like(starts, "____-__-__").true_count:
                 yield number, starts
 
 
-def _by_source_row(made: Chunk, path: paths.Path) -> pa.Table:
-    row_numbers = cast(pa.Array, made.row_numbers).take(paths.rows_at(made.batch, path))
-    return placed(texts(paths.values_at(made.batch, path)), row_numbers)
+def _by_source_row(made: Chunk, field: Field) -> pa.Table:
+    row_numbers = cast(pa.Array, made.row_numbers).take(paths.rows_at(made.batch, field.path))
+    return placed(texts(field.values(made.batch)), row_numbers)
 
 
 def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

@@ -115,7 +115,7 @@ class Leaks:
 
 def _own_name(protected: Field) -> str:
     """What the name of a copy would contain: `postalcode`, or `customerid` for `customers.id`."""
-    name = _letters(str(protected.path).rpartition(".")[2])
+    name = _letters(str(protected.origin).rpartition(".")[2])
     return f"{_letters(protected.table).removesuffix('s')}id" if name == "id" else name
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from beam_xform.engine.verify.leaks import Evidence
-from beam_xform.engine.verify.survey import Field, Role, Survey, TableSurvey
+from beam_xform.engine.verify.survey import Role, Survey, protection_of
 from beam_xform.engine.verify.verdict import Place, Scope, Topic
 from beam_xform.transforms.directive import Protection
 
@@ -39,7 +39,7 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
             f.place
             for _, table in tables
             for f in table.target_fields()
-            if _is_partly_hidden(table, f)
+            if protection_of(table.plan.chain, f) is Protection.PART
         ),
     )
     yield from _scope(
@@ -67,11 +67,6 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
     if survey.fields:
         yield Scope(Topic.RESPELT_VALUES, "Protected values that were respelt or encoded")
     yield Scope(Topic.UNPROTECTED_DATA, "Personal data that no directive protects")
-
-
-def _is_partly_hidden(table: TableSurvey, field: Field) -> bool:
-    protections = (step.protection for step in table.plan.chain.steps_on(field.origin))
-    return max(protections, default=Protection.NONE) is Protection.PART
 
 
 def _scope(topic: Topic, message: str, places: Iterable[Place]) -> Iterator[Scope]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Self
@@ -12,9 +12,11 @@ import pyarrow as pa
 from beam_xform.connectors.base import SourceTable, Stray, Target, Written
 from beam_xform.engine.verify.verdict import Place
 from beam_xform.errors import Finding, error, warning
-from beam_xform.model import arrays, names, paths, types
-from beam_xform.model.paths import Path
-from beam_xform.plan import TablePlan
+from beam_xform.model import arrays, documents, names, paths, types
+from beam_xform.model.paths import Path, Steps
+from beam_xform.plan import Chain, TablePlan
+from beam_xform.transforms.directive import Directive, Protection, Signature
+from beam_xform.transforms.in_documents import InDocuments
 
 _SEARCHED = "It was only searched for protected values."
 
@@ -46,13 +48,24 @@ class Field:
     """The protected field that it lies in. The names inside that one may be data."""
     looks_real: bool = False
     """Whether the job replaces all its values with ones that look real."""
+    inside: Steps = ()
+    """The path on, if it is a part of the JSON documents at `path`."""
+    apart: tuple[Steps, ...] = ()
+    """The parts of its documents that are fields of their own."""
 
     def __str__(self) -> str:
         return str(self.place)
 
     @property
     def place(self) -> Place:
-        return Place(self.table, str(self.shown_as or self.path))
+        return Place(self.table, str((self.shown_as or self.path).on(self.inside)))
+
+    def values(self, rows: pa.RecordBatch) -> pa.Array:
+        """A part of documents has a list for each of them."""
+        values = paths.values_at(rows, self.path)
+        if self.inside:
+            return documents.values_at(values, self.inside)
+        return documents.remainder(values, self.apart) if self.apart else values
 
 
 @dataclass(frozen=True)
@@ -81,35 +94,36 @@ class TableSurvey:
     def protected_fields(self) -> Iterator[Field]:
         chain = self.plan.chain
         for path in _leaves(chain.source):
-            if around := [s.origin for s in chain.steps_on(path) if s.origin and s.protection]:
+            around = [s.origin for s in chain.steps_on(path) if s.origin and s.protection]
+            for inside in protectors(chain, path):
                 outermost = min(around, key=lambda origin: len(origin.steps))
-                yield Field(
-                    Role.PROTECTED,
-                    self.plan.name,
-                    path,
-                    path,
-                    shown_as=outermost,
-                    looks_real=self._looks_real(path),
-                )
+                field = Field(Role.PROTECTED, self.plan.name, path, path.on(inside), inside=inside)
+                yield self._judged(replace(field, shown_as=outermost))
 
     def target_fields(self) -> Iterator[Field]:
         name, chain, intact = self.plan.name, self.plan.chain, set(self.intact)
         stored_as = dict(zip(chain.target.names, self.stored, strict=False))
         for path in _leaves(chain.target):
             kind, column = chain.target.field(path.column).type, stored_as[path.column]
-            if column in intact:
+            origin = chain.origins[path]
+            parts = tuple(filter(None, protectors(chain, origin)))
+            if column in intact and origin and parts:
+                yield Field(Role.NESTED, name, path, origin, column, apart=parts)
+                for part in parts:
+                    field = Field(Role.NESTED, name, path, origin.on(part), column, inside=part)
+                    yield self._judged(field)
+            elif column in intact:
                 is_nested = pa.types.is_nested(kind) or kind == types.JSON
                 role = Role.NESTED if is_nested else Role.WRITTEN
-                origin = chain.origins[path]
-                yield Field(role, name, path, origin, column, looks_real=self._looks_real(origin))
+                yield self._judged(Field(role, name, path, origin, column))
         for column in self.written.table.schema.names:
             if column not in intact:
                 path = Path((column,))
                 yield Field(Role.FOREIGN, name, path, chain.origins.get(path), column)
 
-    def _looks_real(self, origin: Path | None) -> bool:
-        steps = self.plan.chain.steps_on(origin)
-        return any(step.directive.signature.looks_real for step in steps)
+    def _judged(self, field: Field) -> Field:
+        looks_real = any(each.looks_real for each in _signatures(self.plan.chain, field))
+        return replace(field, looks_real=looks_real)
 
     def is_allowed(self, field: Field) -> bool:
         origin = field.origin
@@ -190,6 +204,28 @@ class Survey:
         for number, field in enumerate(self.fields):
             groups[field.table].append((number, field))
         return groups
+
+
+def protectors(chain: Chain, origin: Path | None) -> dict[Steps, list[Directive]]:
+    """The directives that protect a source field, by their path in its documents, if any."""
+    found = defaultdict(list)
+    for directive in (step.directive for step in chain.steps_on(origin) if step.protection):
+        found[directive.folded_steps if isinstance(directive, InDocuments) else ()].append(
+            directive
+        )
+    return found
+
+
+def protection_of(chain: Chain, field: Field) -> Protection:
+    """How much of the source's values the directives keep from that field of the target."""
+    return max((each.protection for each in _signatures(chain, field)), default=Protection.NONE)
+
+
+def _signatures(chain: Chain, field: Field) -> Iterator[Signature]:
+    """Of the directives that protect the field, as they act on its own values."""
+    for inside, directives in protectors(chain, field.origin).items():
+        for directive in directives if inside in ((), field.inside) else ():
+            yield (directive.inner if isinstance(directive, InDocuments) else directive).signature
 
 
 def _leaves(schema: pa.Schema) -> list[Path]:
