@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+from datetime import date
 
 import pyarrow as pa
 import pytest
 
-from beam_xform import JobError
-from tests.library.pipes import transformed
+from beam_xform import JobError, Transform
+from tests.library.pipes import bounded, create, elements, transformed
 from tests.support import pseudonym
 
 ADA = "ada@example.com"
@@ -207,3 +208,55 @@ def test_verify_looks_for_the_values_at_the_path(project, kind, rest, other, lea
     project.job("anonymize doc.email", "drop doc.kin[].name", "mask doc.pin left * 3").run()
     found = [finding["message"] for finding in project.findings("verify")]
     assert [message[: len(leak or "")] for message in found] == ([leak] if leak else [])
+
+
+@pytest.mark.parametrize(
+    ("directive", "before", "after"),
+    [
+        ("bucket doc[] 10", "[37, -3, 37.50, 30.00, 2.5e1]", "[30, -10, 30, 30.00, 20]"),
+        ("bucket doc[] 0.25", "[3, 0.00012345678901234567891, 1.3]", "[3, 0, 1.25]"),
+        ("bucket doc[] 10", f"[{2**64 - 1}, {10**40 + 7}]", f"[{2**64 - 6}, {10**40}]"),
+        ("clamp doc[] 0.5 89", "[0, 1.10, 97, 1e30]", "[0.5, 1.10, 89, 89]"),
+        (
+            "clamp doc[] 1930-01-01 -",
+            '["1921-05-05", "1921-05-05T10:00Z", "1980-01-01"]',
+            '["1930-01-01", "1930-01-01T00:00Z", "1980-01-01"]',
+        ),
+        ("set doc[] 0", '["a", 7, 1.5, null]', '["0", 0, 0, null]'),
+        ("replace doc[] \\d #", r'["a1\n2"]', r'["a#\n#"]'),
+    ],
+)
+def test_results_have_their_json_type(project, directive, before, after):
+    assert results(write(project, before), directive) == [after]
+
+
+@pytest.mark.parametrize(
+    ("directive", "value"),
+    [
+        ("scramble {}", 20240131),
+        ("scramble {}", "AB-1234-xy"),
+        ("encrypt {}", 42),
+        ("anonymize {} lower length 12", "Zoë"),
+        ("shift {} 30 by id", date(2024, 1, 31)),
+    ],
+)
+def test_a_keyed_result_equals_that_in_a_column(project, directive, value):
+    documents = [json.dumps({"v": [value] * count}, default=str) for count in (2, 0, 1)]
+    project.write("data/t.parquet", pa.table({"id": [1, 2, 3], "v": [value] * 3, "doc": documents}))
+    project.job(directive.format("v"), directive.format("doc.v[]")).run()
+    for row, count in zip(project.rows(), (2, 0, 1), strict=True):
+        assert row["v"] != value
+        assert row["doc"] == json.dumps({"v": [row["v"]] * count}, default=str)
+    assert project.findings("verify") == []
+
+
+def test_a_value_that_the_directive_refuses_rejects_only_its_row(project):
+    write(project, '["abc", 1]', '[2, "Zoë"]', "[]")
+    assert len(results(project, "scramble doc[]", maxRejects=1)) == 2
+    assert [row["id"] for row in project.rows()] == ["1", "3"]
+
+
+def test_transform_sets_a_bad_document_aside():
+    rows = create(bounded(), [{"id": 1, "doc": "{}"}, {"id": 2, "doc": "secret"}])
+    _, bad = rows | Transform(["drop doc.a"]).with_exception_handling(keep=["id"])
+    assert [(each["id"], each["directive"]) for each in elements(bad)] == [(2, "drop doc.a")]
