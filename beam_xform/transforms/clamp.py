@@ -60,7 +60,7 @@ class Clamp(ValueDirective):
 
     def hidden(self, values: pa.Array) -> pa.Array:
         """Values within the bounds go out as they are."""
-        return values.filter(pc.not_equal(values, self.change(values, Inputs()).values))
+        return pc.if_else(pc.equal(values, self.change(values, Inputs()).values), None, values)
 
     def _bounds(self, kind: pa.DataType) -> list[pa.Scalar | None]:
         given = {"MIN": self.least, "MAX": self.most}

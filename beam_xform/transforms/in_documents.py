@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, JobError, invalid, warning
-from beam_xform.model import json_values, names, paths
+from beam_xform.model import json_values, lineage, names, paths
 from beam_xform.model.chunk import Chunk
 from beam_xform.model.documents import MAX_DEPTH, Matches
 from beam_xform.model.json_scan import Flags
@@ -125,7 +125,7 @@ class InDocuments(_Around, ValueDirective):
         return pa.StructArray.from_arrays(lists.values(), list(lists)) if lists else None
 
     def changed_field(self, field: pa.Field, kind: pa.DataType) -> pa.Field:
-        return field.with_type(kind)
+        return lineage.emptied(field).with_type(kind)
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         matches = Matches.of(values, self.steps, with_keys=isinstance(self.inner, Drop))

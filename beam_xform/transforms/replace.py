@@ -61,7 +61,7 @@ class Replace(ValueDirective):
     def hidden(self, values: pa.Array) -> pa.Array:
         """A value with no match goes out as it is."""
         text = values.cast(pa.string())
-        return text.filter(pc.not_equal(text, self._replaced(text)))
+        return pc.if_else(pc.equal(text, self._replaced(text)), None, text)
 
     def _replaced(self, text: pa.StringArray) -> pa.StringArray:
         return pc.replace_substring_regex(text, self.pattern, self.text)

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,4 +61,5 @@ class Set(ValueDirective):
         return lineage.emptied(field) if kind == types.JSON else lineage.retyped(field, kind)
 
     def hidden(self, values: pa.Array) -> pa.Array:
-        return values.filter(pc.not_equal(as_text(values), self.value))
+        stays = pc.equal(as_text(values), self.value)
+        return values.take(pc.if_else(stays, None, np.arange(len(values))))

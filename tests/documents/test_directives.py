@@ -260,3 +260,18 @@ def test_transform_sets_a_bad_document_aside():
     rows = create(bounded(), [{"id": 1, "doc": "{}"}, {"id": 2, "doc": "secret"}])
     _, bad = rows | Transform(["drop doc.a"]).with_exception_handling(keep=["id"])
     assert [(each["id"], each["directive"]) for each in elements(bad)] == [(2, "drop doc.a")]
+
+
+@pytest.mark.parametrize("directive", ["clamp doc.n - 89", "set doc.n 1", "replace doc.s x y"])
+def test_verify_passes_where_only_some_values_change(project, directive):
+    write(project, '{"n": 1, "s": "a"}', '{"n": 97, "s": "x"}', "{}").job(directive).run()
+    assert project.findings("verify") == []
+
+
+def test_verify_finds_a_shifted_date_that_its_row_repeats(project):
+    days = [f"2024-01-{day:02}" for day in range(1, 21)]
+    documents = [json.dumps({"at": day}) for day in days]
+    for copies, codes in [(days, ["leak"]), (days[::-1], ["chance-match"])]:
+        project.write("data/t.parquet", pa.table({"id": range(20), "doc": documents, "d": copies}))
+        project.job("shift doc.at 30 by id").run()
+        assert project.codes("verify") == codes

@@ -279,7 +279,7 @@ def test_names_at_a_path_into_documents_stay_with_their_rows(project):
     project.write("data/t.parquet", pa.table({"doc": documents, "notes": notes}))
     project.job("anonymize doc.who[].name").run()
     (finding,) = project.findings("verify")
-    assert "t.notes mentions the row's own t.doc in 2 of its rows" in finding["message"]
+    assert "t.notes mentions the row's own t.doc.who[].name in 2 of its rows" in finding["message"]
     assert scopes(project, "unchecked")["left-visible"] == ["doc"]
 
 
