@@ -4,13 +4,24 @@ from pathlib import Path
 
 from benchmarks.changes import changes
 from benchmarks.postgres import postgres
+from benchmarks.redact import redact
 from benchmarks.reference import Bench
 from benchmarks.suites import Settings, formats, options, peers, row_at_a_time, small_jobs
 from benchmarks.verify import verify
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (peers, row_at_a_time, options, formats, small_jobs, postgres, changes, verify)
+    for suite in (
+        peers,
+        row_at_a_time,
+        options,
+        formats,
+        small_jobs,
+        postgres,
+        changes,
+        verify,
+        redact,
+    )
 }
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")

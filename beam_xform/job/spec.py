@@ -229,6 +229,10 @@ class Job(Section):
     ddl_blacklist: Any = None
     """Accepted from CDAP; does nothing."""
     _remarks: tuple[Finding, ...] = ()
+    _folder: str = ""
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or Surroundings()).folder
 
     @classmethod
     def load(
@@ -268,6 +272,11 @@ def _read(
 def remarks(job: Job) -> tuple[Finding, ...]:
     """Warnings about the file that the job was read from."""
     return job._remarks
+
+
+def folder(job: Job) -> str:
+    """That of the job's file, where its relative paths start."""
+    return job._folder
 
 
 def digest(job: Job) -> str:

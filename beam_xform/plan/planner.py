@@ -96,6 +96,7 @@ class Planner:
         note = self.findings.about(choice.name)
         entries = parse_entries(choice.transformations, self._pseudonymiser, note)
         for directive in directives_of(entries):
+            directive.folder = spec.folder(self.job)
             with self.findings.catching(choice.name, directive.column, directive.index):
                 for finding in self._review_lookup(directive):
                     note(finding.at(None, directive.column, directive.index))

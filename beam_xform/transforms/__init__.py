@@ -17,6 +17,7 @@ from beam_xform.transforms.map import Map
 from beam_xform.transforms.mask import Mask
 from beam_xform.transforms.nullify import Nullify
 from beam_xform.transforms.pseudonyms import Pseudonymiser
+from beam_xform.transforms.redact import Redact
 from beam_xform.transforms.rename import Rename
 from beam_xform.transforms.replace import Replace
 from beam_xform.transforms.scramble import Scramble
@@ -39,6 +40,7 @@ DIRECTIVES: tuple[type[Directive], ...] = (
     Clamp,
     Replace,
     Set,
+    Redact,
     Nullify,
     Drop,
     Filter,

@@ -127,6 +127,8 @@ class Directive(beam.DoFn):
     parameters: tuple[Parameter[Any], ...] = ()
     declared_length: int | None = None
     """The most characters that the source allows in its column. The plan sets it before `check`."""
+    folder: str = ""
+    """Where a relative path among its arguments starts. The plan sets it to the job file's."""
 
     def __init_subclass__(cls) -> None:
         declared = tuple(each for each in vars(cls).values() if isinstance(each, Parameter))

@@ -1,0 +1,1 @@
+"""What `redact` looks for in free text, and how it cuts that out."""
