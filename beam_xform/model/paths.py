@@ -74,8 +74,21 @@ def into_documents(word: str, schema: pa.Schema) -> tuple[str, Steps] | None:
             # Beside the columns `user` and `user.email`, the word `user.emial` is a slip.
             dotted = [f"{head}.{n}" for n in _dotted_beside(schema, path)]
             if is_sound and not names.closest(word, dotted):
-                return (head, steps) if may_hold_documents(field_at(schema, path).type) else None
+                if not may_hold_documents(field_at(schema, path).type):
+                    return None
+                _check_is_no_pattern(word, rest)
+                return head, steps
     return None
+
+
+def _check_is_no_pattern(word: str, steps: str) -> None:
+    """Taken for a key, JSONPath's notation would match nothing, and so protect nothing."""
+    if re.search(r"""\[[-\d*?'":]|\.[*$](?:$|\.|\[)""", steps):
+        raise invalid(
+            "wrong-path",
+            f"{names.quote(word)} has an index or a wildcard. Write [] for all the items of an "
+            "array, and name each key.",
+        )
 
 
 def _dotted_beside(schema: pa.Schema, path: Path) -> list[str]:

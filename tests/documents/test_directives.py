@@ -275,3 +275,8 @@ def test_verify_finds_a_shifted_date_that_its_row_repeats(project):
         project.write("data/t.parquet", pa.table({"id": range(20), "doc": documents, "d": copies}))
         project.job("shift doc.at 30 by id").run()
         assert project.codes("verify") == codes
+
+
+@pytest.mark.parametrize("word", ["doc.a[0].b", "doc.a[*].b", "doc.*", "doc.$.a", "doc.a['b']"])
+def test_jsonpath_is_refused(project, word):
+    assert "index or a wildcard" in write(project, "{}").job(f"nullify {word}").failure(2)

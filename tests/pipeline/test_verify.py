@@ -280,7 +280,9 @@ def test_names_at_a_path_into_documents_stay_with_their_rows(project):
     project.job("anonymize doc.who[].name").run()
     (finding,) = project.findings("verify")
     assert "t.notes mentions the row's own t.doc.who[].name in 2 of its rows" in finding["message"]
-    assert scopes(project, "unchecked")["left-visible"] == ["doc"]
+    assert "left-visible" not in scopes(project, "unchecked")
+    project.job("mask doc.who[].name left * 1").run()
+    assert scopes(project, "unchecked")["left-visible"] == ["doc.who[].name"]
 
 
 def test_a_word_that_the_column_uses_anyway_is_doubtful(project):
