@@ -36,6 +36,7 @@ def test_every_ancestor_is_listed(project, postgres):
     [
         ("utf8mb4_general_ci", "anonymize code", ["case-insensitive-join"]),
         ("utf8mb4_general_ci", "rename code label", []),
+        ("utf8mb4_general_ci", "anonymize code lower", []),
         ("utf8mb4_bin", "anonymize code", []),
     ],
 )
