@@ -36,6 +36,7 @@ class Planner:
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
         """What the last run of a job in "changes" mode stored, even if this one starts afresh."""
+        self.starts_afresh = False
         given = [e for block in job.table_transformations for e in block.column_transformations]
         self.keyed = pinned_key(given, job.anonymization, self.findings)
         self.catalogue: Mapping[str, SourceTable] = {}
@@ -111,7 +112,7 @@ class Planner:
                 c.found,
                 c.entry,
                 source_words(written[c.name]),
-                self.state.types(c.name) if self.state else {},
+                self.state.types(c.name) if self.state and not self.starts_afresh else {},
             )
             for c in choices
         ]

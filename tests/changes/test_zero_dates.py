@@ -90,6 +90,7 @@ def test_a_replica_that_has_the_column_as_text_goes_on(replica):
         (3, "0000-00-00"),
         (4, "1984-05-06"),
     ]
+    assert '"nullValues"' in replica.project.failure(1, "--replace")
 
 
 def test_a_postgres_replica_keeps_its_types(project, postgres, sqlite):
