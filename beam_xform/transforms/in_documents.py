@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -53,12 +54,19 @@ class _Around(Directive):
 class MayEnter(_Around):
     """For a graph that is built before the types are known: each chunk's own schema decides."""
 
+    def __init__(self, inner: Directive) -> None:
+        super().__init__(inner)
+        self._known: dict[tuple[type, str], Directive] = {}
+
     @classmethod
     def if_needed(cls, directive: Directive) -> Directive:
         return cls(directive) if len(names.starts(directive.column)) > 1 else directive
 
     def process(self, chunk: Chunk, lookup: Lookup | None = None) -> Iterator[Chunk]:
-        yield from entering(self.inner, chunk.batch.schema).process(chunk, lookup)
+        directive = entering(self.inner, chunk.batch.schema)
+        # The first for each column is kept, since checking a directive may load a model.
+        known = self._known.setdefault((type(directive), directive.column), directive)
+        yield from known.process(chunk, lookup)
 
 
 class InDocuments(_Around, ValueDirective):
@@ -93,7 +101,7 @@ class InDocuments(_Around, ValueDirective):
     def check(self, schema: pa.Schema, path: Path) -> None:
         if isinstance(self.inner, Drop):
             check_is_named(path.on(self.steps), self.keyword)
-        elif not self._types():
+        elif not self._types:
             for kind in filter(self.inner.signature.takes.accepts, json_values.TYPES):
                 self._check_inner(kind)
             raise invalid("wrong-type", f"{self.keyword} takes no value that JSON can hold.")
@@ -119,7 +127,7 @@ class InDocuments(_Around, ValueDirective):
     def hidden(self, values: pa.Array) -> pa.Array | None:
         """For each row, what it hides of the values at the path: a list for each type of them."""
         matches, lists = Matches.of(values, self.steps), {}
-        for group in json_values.grouped(matches.text, self._types()):
+        for group in json_values.grouped(matches.text, self._types):
             if (secrets := self.inner.hidden(group.values)) is not None:
                 lists[str(group.values.type)] = matches.by_row(secrets, group.numbers)
         return pa.StructArray.from_arrays(lists.values(), list(lists)) if lists else None
@@ -164,7 +172,7 @@ class InDocuments(_Around, ValueDirective):
         text, counts = matches.text, Counter[str]()
         parts, picks = [pa.array(["null"])], np.zeros(size, np.intp)
         bad: dict[str, Flags] = defaultdict(lambda: np.zeros(size, bool))
-        for group in json_values.grouped(text, self._types()):
+        for group in json_values.grouped(text, self._types):
             rows = matches.row_numbers[group.numbers]
             beside = [column.take(rows) for column in inputs.source_values]
             result = self.inner.change(group.values, replace(inputs, source_values=beside))
@@ -180,6 +188,7 @@ class InDocuments(_Around, ValueDirective):
         new = parts[-1] if is_one_group else pa.concat_arrays(parts).take(picks)
         return Changed(new, counts, flagged)
 
+    @cached_property
     def _types(self) -> list[pa.DataType]:
         """Those that the directive takes with its arguments: `clamp x 0 9` takes no date."""
         if isinstance(self.inner, Drop):
@@ -188,7 +197,9 @@ class InDocuments(_Around, ValueDirective):
         def is_taken(kind: pa.DataType) -> bool:
             try:
                 self._check_inner(kind)
-            except JobError:
+            except JobError as failure:
+                if failure.findings[0].code != "wrong-type":
+                    raise
                 return False
             return True
 

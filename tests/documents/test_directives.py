@@ -280,3 +280,21 @@ def test_verify_finds_a_shifted_date_that_its_row_repeats(project):
 @pytest.mark.parametrize("word", ["doc.a[0].b", "doc.a[*].b", "doc.*", "doc.$.a", "doc.a['b']"])
 def test_jsonpath_is_refused(project, word):
     assert "index or a wildcard" in write(project, "{}").job(f"nullify {word}").failure(2)
+
+
+def test_redact_uses_each_documents_own_row(project):
+    notes = [[f'Zoë said "write to {ADA}"\n', "Ken rang"], [], ["Ken rang"]]
+    documents = [json.dumps([{"note": note} for note in each]) for each in notes]
+    project.write("data/t.parquet", pa.table({"name": ["Zoë", "Bo", "Ken"], "events": documents}))
+    project.job("redact events[].note using name", "drop name").run()
+    assert [[each["note"] for each in json.loads(row["events"])] for row in project.rows()] == [
+        ['[REDACTED] said "write to [EMAIL]"\n', "Ken rang"],
+        [],
+        ["[REDACTED] rang"],
+    ]
+    assert project.findings("verify") == []
+
+
+def test_a_directives_own_checks_still_apply(project):
+    assert "MIN must not be above MAX" in write(project, "{}").job("clamp doc.a 9 1").failure(2)
+    assert "[wrong-type]" in project.job("clamp doc.a low high").failure(2)
