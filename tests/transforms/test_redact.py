@@ -6,6 +6,7 @@ import sys
 from datetime import date, datetime
 from decimal import Decimal
 
+import phonenumbers
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -67,6 +68,19 @@ def test_each_way_of_writing_an_identifier(kind, frame):
     found = listed(IDENTIFIERS[kind])
     results = dict(zip(found, redacted(list(map(frame.format, found))), strict=True))
     assert results == dict.fromkeys(found, frame.format(f"[{kind}]"))
+
+
+@pytest.mark.parametrize(("style", "least"), [("E164", 1), ("INTERNATIONAL", 1), ("NATIONAL", 0.9)])
+def test_a_mobile_number_of_every_country(style, least):
+    """Some countries' national numbers are as short as an ordinary number."""
+    examples = (
+        phonenumbers.example_number_for_type(region, phonenumbers.PhoneNumberType.MOBILE)
+        for region in phonenumbers.SUPPORTED_REGIONS
+    )
+    style = getattr(phonenumbers.PhoneNumberFormat, style)
+    results = redacted([phonenumbers.format_number(each, style) for each in examples if each])
+    left = [result for result in results if re.search(r"\d", result)]
+    assert len(left) <= (1 - least) * len(results), left
 
 
 def test_ordinary_numbers_stay():

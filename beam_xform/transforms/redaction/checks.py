@@ -29,7 +29,7 @@ is_ipv4 = re.compile(
 has_digit = re.compile(r"\d").search
 _is_round_or_dated = re.compile(
     rf"{_DATE}|{YEAR}(?:[ /-]+{YEAR})+|[1-9]\d*00 ?- ?[1-9]\d*00|[1-9](?: \d{{3}})+"
-    r"|[1-9]\d*0(?: [1-9]\d*00)+|[1-9]\d{0,2}[ .]\d{3}[ .]\d00"
+    r"|[1-9]\d*00(?: [1-9]\d*00)+|[1-9]\d{0,2}[ .]\d{3}[ .]\d00"
 ).fullmatch
 _groups = re.compile(r"\d+").findall
 

@@ -99,7 +99,7 @@ PATTERNS = (
     Pattern(Kind.NATIONAL_ID, r"\d{3}-\d\d-\d{4}|\d{3}\.\d\d\.\d{4}", None, _EDGE, _EDGE),
     Pattern(
         Kind.PHONE,
-        rf"(?:\(\+\d{{1,3}}\)|\+ ?[1-9]){_NEXT_DIGIT}{{7,}}{_EXTENSION}",
+        rf"(?:\(\+\d{{1,3}}\)|\+ ?[1-9]){_NEXT_DIGIT}{{6,}}{_EXTENSION}",
         checks.is_international_phone,
         r"^|[[:ascii:]--\d]",
         "",
