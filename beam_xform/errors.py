@@ -21,6 +21,8 @@ class Finding:
     table: str | None = None
     column: str | None = None
     index: int | None = None
+    acknowledged: bool = False
+    """Whether it is a warning that the job accepts, so that --strict lets it pass."""
 
     def at(self, table: str | None, column: str | None = None, index: int | None = None) -> Self:
         return replace(self, table=table, column=self.column or column, index=index)

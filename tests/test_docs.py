@@ -2,14 +2,17 @@
 
 import json
 import re
+import shlex
 import shutil
+import subprocess
 
 import jsonschema
 import pytest
 
 from beam_xform import Job
 from tests import generated
-from tests.support import ROOT, Project, pseudonym
+from tests.servers import Sqlite
+from tests.support import COMMAND, ROOT, Project, pseudonym
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEMA = ROOT / "beam_xform/job/schema.json"
@@ -90,3 +93,21 @@ def test_the_sap_example_gives_an_event_log_that_joins(example):
     locks = [row["USER"] for row in project.rows("LOCKS")]
     assert locks == [pseudonym("KOBI", key), pseudonym("AQUILL", key)]
     assert set(locks) < users.keys()
+
+
+def test_the_policy_s_recipe_for_ci_fails_when_a_migration_adds_a_column(project):
+    page, clinic = ROOT / "docs/policy.md", Sqlite(project.folder / "clinic.db")
+    project.write("job.json", blocks(page, "json")[0])
+    clinic.execute(
+        "CREATE TABLE patients (id INTEGER PRIMARY KEY, email TEXT); CREATE TABLE visits "
+        "(id INTEGER PRIMARY KEY, patient_id INTEGER REFERENCES patients, day DATE, ward TEXT)"
+    )
+
+    def recipe():
+        script = f'beam-xform() {{ {shlex.join(COMMAND)} "$@"; }}\n{blocks(page, "sh")[0]}'
+        return subprocess.run(["bash", "-c", script], cwd=project.folder, capture_output=True)
+
+    assert recipe().returncode == 0
+    clinic.execute("ALTER TABLE patients ADD passport TEXT")
+    result = recipe()
+    assert (result.returncode, b'Nothing decides "passport"' in result.stdout) == (2, True)

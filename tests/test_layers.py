@@ -6,7 +6,8 @@ from tests.support import ROOT
 
 LAYERS = [
     {"errors", "systems"},
-    {"model", "monitor", "storage"},
+    {"model", "monitor"},
+    {"storage"},
     {"job"},
     {"connectors", "transforms"},
     {"plan"},

@@ -74,10 +74,17 @@ def preview_command(as_json: bool, table: str | None, rows: int, **job: Any) -> 
     help="Also replace output that this tool did not write. In changes mode, start afresh.",
 )
 @click.option("--follow", is_flag=True, help="In changes mode, keep going until interrupted.")
+@click.option("--strict", is_flag=True, help="Commit nothing if there is a warning.")
 @click.option("-v", "--verbose", count=True, help="Show Beam's log; twice for debug level.")
 @click.argument("beam_options", nargs=-1, type=click.UNPROCESSED)
 def run_command(
-    as_json: bool, replace: bool, follow: bool, verbose: int, beam_options: tuple[str], **job: Any
+    as_json: bool,
+    replace: bool,
+    follow: bool,
+    strict: bool,
+    verbose: int,
+    beam_options: tuple[str],
+    **job: Any,
 ) -> int:
     """Validate the job, then run it, replacing its earlier output or bringing it up to date.
 
@@ -85,7 +92,7 @@ def run_command(
     """
     from beam_xform.cli.run import command
 
-    return command(job, as_json, replace, follow, beam_options)
+    return command(job, as_json, replace, follow, strict, beam_options)
 
 
 @main.command(cls=JobCommand, context_settings=WITH_BEAM_OPTIONS)

@@ -112,14 +112,11 @@ def printable(text: str) -> str:
 
 def say_findings(findings: Iterable[Finding], err: bool = True) -> None:
     for finding in findings:
-        colour = "red" if finding.severity == "error" else "yellow"
-        heading = click.style(f"{finding.severity}[{finding.code}]", fg=colour, bold=True)
+        kind = "acknowledged" if finding.acknowledged else finding.severity
+        colour = {"error": "red", "warning": "yellow"}.get(kind)
+        heading = click.style(f"{kind}[{finding.code}]", fg=colour, bold=True)
         click.echo(f"{heading} {printable(str(finding))}", err=err)
 
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

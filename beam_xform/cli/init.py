@@ -6,6 +6,7 @@ from beam_xform import storage, systems
 from beam_xform.cli import common
 from beam_xform.errors import guard
 from beam_xform.job import json_text
+from beam_xform.model import names
 from beam_xform.plan.sensitive.starter import Starter, starting_job
 
 
@@ -40,9 +41,9 @@ def _explain(starter: Starter) -> None:
         directive = click.style(common.printable(each.remedies[0]), bold=True)
         why = common.printable(f"it seems to hold {each.holds}, {each.reason}")
         click.echo(f"{common.printable(table)}: {directive}: {why}.", err=True)
-    tables = common.count(len(starter.content["tables"]), "table")
+    tables = names.count(len(starter.content["tables"]), "table")
     click.echo(
-        f"Listed {tables} and proposed {common.count(len(proposals), 'directive')}. "
+        f"Listed {tables} and proposed {names.count(len(proposals), 'directive')}. "
         "These are guesses: go through every column, in the file or with beam-xform edit.",
         err=True,
     )

@@ -1,5 +1,6 @@
+import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -8,7 +9,8 @@ from beam_xform.cli import common, progress, tables
 from beam_xform.connectors.base import Report
 from beam_xform.engine.follow import Follower, Progress
 from beam_xform.engine.replication import take_snapshot
-from beam_xform.errors import Finding, invalid, warning
+from beam_xform.engine.report import Reporter
+from beam_xform.errors import JobError, error, invalid
 from beam_xform.job import Job
 from beam_xform.model import names
 from beam_xform.pipeline import runner, workers
@@ -18,15 +20,26 @@ from beam_xform.plan.sensitive import with_sensitive_columns
 
 
 def command(
-    job: Mapping[str, Any], as_json: bool, replace: bool, follow: bool, flags: Sequence[str]
+    job: Mapping[str, Any],
+    as_json: bool,
+    replace: bool,
+    follow: bool,
+    strict: bool,
+    flags: Sequence[str],
 ) -> int:
     options = parse_options(flags)
     plan = Plan.of(Job.load(**job), replace=replace)
     if follow and plan.job.mode != "changes":
         raise invalid("wrong-mode", '--follow needs "mode": "changes" in the job.')
     plan.checked_target()
-    plan = with_sensitive_columns(plan)
-    common.say_findings([*plan.findings, *workers.checked(plan, options)])
+    plan = with_sensitive_columns(plan).noting(workers.checked(plan, options))
+    if strict and not plan.passes_strictly:
+        refusal = error(
+            "run-failed", 'With --strict, mend each warning or list it under "acknowledge".'
+        )
+        raise JobError.of([*plan.findings, refusal])
+    plan = dataclasses.replace(plan, strict=strict)
+    common.say_findings(plan.findings)
     with progress.watching("Replicating", runner.is_local(options)) as monitor:
         execute = runner.Runner(options, monitor).replicate
         if follow:
@@ -36,7 +49,7 @@ def command(
             report = Follower(plan, execute, monitor).run(replace)
         else:
             report = take_snapshot(plan, execute, replace)
-    common.say_findings(_remarks(plan, report))
+    common.say_findings(Reporter.of(plan, report["runId"]).remarks(report))
     if as_json:
         common.print_json(report)
     else:
@@ -46,17 +59,18 @@ def command(
 
 def _narrate(plan: Plan, passes: Iterable[Progress], as_json: bool) -> None:
     """A line for each commit, and each kind of warning once."""
-    said: set[tuple[str, str | None, int | None]] = set()
+    reporter, said = Reporter.of(plan, ""), set[tuple[object, ...]]()
     for latest in passes:
         report = latest.report
-        remarks = {(each.code, each.table, each.index): each for each in _remarks(plan, report)}
+        found = reporter.remarks(report)
+        remarks = {(each.code, each.table, each.column, each.index): each for each in found}
         common.say_findings(each for kind, each in remarks.items() if kind not in said)
         said |= remarks.keys()
         if as_json:
             click.echo(json.dumps(report | {"lagSeconds": round(latest.lag, 3)}))
         else:
             noun = "row" if report["runId"] == report["changes"]["snapshotRunId"] else "change"
-            done = common.count(sum(table["written"] for table in report["tables"].values()), noun)
+            done = names.count(sum(table["written"] for table in report["tables"].values()), noun)
             click.echo(f"{report['finishedAt']}  {done}, lag {latest.lag:.1f} s", err=True)
 
 
@@ -67,23 +81,3 @@ def _summarise(plan: Plan, report: Report) -> None:
     rows = [[name, *(f"{table[key]:,}" for key in counts)] for name, table in results.items()]
     tables.show(["table", *counts], rows, numbers=len(counts))
     click.echo(f"\nThe output is in {common.printable(plan.job.target.url)}")
-
-
-def _remarks(plan: Plan, report: Report) -> Iterator[Finding]:
-    for table in plan.tables:
-        result = report["tables"][table.name]
-        for step, counted in zip(table.chain.steps, result["transformations"], strict=True):
-            for finding in step.directive.remarks(counted):
-                # A few changes may well lack a filter's values.
-                if plan.job.mode == "snapshot" or finding.code != "filter-unmatched":
-                    yield finding.at(table.name, index=step.directive.index)
-        if result["rejected"]:
-            where = result.get("rejectsFile", "the report")
-            message = f"{common.count(result['rejected'], 'row')} set aside. See {where}."
-            yield warning("rejected-rows", message).at(table.name)
-        if result["blank"]:
-            message = f"{common.count(result['blank'], 'row')} with only empty cells passed over."
-            yield warning("blank-rows", message).at(table.name)
-        if behind := result["columnsLeftBehind"]:
-            message = f'Left behind: {names.listing(behind)}. List it under "columns" to take it.'
-            yield warning("column-left-behind", message).at(table.name)

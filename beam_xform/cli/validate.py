@@ -7,20 +7,24 @@ import pyarrow as pa
 
 from beam_xform.cli import common, tables
 from beam_xform.job import Job
+from beam_xform.model import names
 from beam_xform.plan import Plan, TablePlan
-from beam_xform.plan.mapping import ColumnMapping, as_document, column_mappings
+from beam_xform.plan.mapping import ColumnMapping, as_document, column_mappings, coverage
 from beam_xform.plan.sensitive import with_sensitive_columns
 from beam_xform.transforms.in_documents import InDocuments
 
 
 def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
     plan = with_sensitive_columns(Plan.of(Job.load(**job)))
-    status = common.status_for(plan.findings) or (common.FAILED if strict and plan.findings else 0)
+    status = common.status_for(plan.findings) or (
+        common.FAILED if strict and not plan.passes_strictly else 0
+    )
     if as_json:
         common.print_json(
             {
                 "valid": status == common.DONE,
                 "findings": list(map(asdict, plan.findings)),
+                "coverage": coverage(plan.tables),
                 "tables": list(map(as_document, plan.tables)),
             }
         )
@@ -28,9 +32,16 @@ def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
     for table in plan.tables:
         _show_mapping(table)
     common.say_findings(plan.findings, err=False)
-    errors, warnings = len(plan.errors), len(plan.findings) - len(plan.errors)
+    if plan.tables:
+        counts = coverage(plan.tables)
+        click.echo(
+            f"Columns: {counts['protected']:,} protected, {counts['kept']:,} kept, "
+            f"{counts['leftBehind']:,} left behind, {counts['undecided']:,} undecided."
+        )
+    errors = len(plan.errors)
+    warnings = sum(not finding.acknowledged for finding in plan.findings) - errors
     verdict = "Not valid" if errors else "Not valid under --strict" if status else "Valid"
-    click.echo(f"{verdict}: {common.count(errors, 'error')}, {common.count(warnings, 'warning')}.")
+    click.echo(f"{verdict}: {names.count(errors, 'error')}, {names.count(warnings, 'warning')}.")
     return status
 
 
@@ -50,11 +61,12 @@ def _show_mapping(table: TablePlan) -> None:
                 "(dropped)" if column.directives else "(not selected)",
             ),
             tables.cell(", ".join(_keywords(column)), "cyan"),
+            tables.cell(column.decided_by, "yellow" if column.status == "undecided" else "dim"),
         ]
         for column in column_mappings(table)
     ]
     if rows:
-        tables.show([table.name, "", "", "target", "", "directives"], rows)
+        tables.show([table.name, "", "", "target", "", "directives", "decided by"], rows)
         click.echo()
 
 

@@ -39,7 +39,7 @@ def _say(verdict: Verdict) -> None:
             places = f": {names.listing(map(str, scope.places))}" if scope.places else ""
             click.echo(common.printable(f"  {scope.message}{places}."))
     if verdict.errors:
-        click.echo(f"Not verified: {common.count(len(verdict.errors), 'error')}.")
+        click.echo(f"Not verified: {names.count(len(verdict.errors), 'error')}.")
     else:
-        rows = common.count(sum(table.rows for table in verdict.tables), "row")
+        rows = names.count(sum(table.rows for table in verdict.tables), "row")
         click.echo(f"Verified: {rows} as the job makes them, and no leak in what was checked.")

@@ -52,6 +52,8 @@ class Request:
     words: Sequence[str] = ()
     """The columns and paths that the table's own directives name. They help to find a CSV file's
     header, or a JSON key that the first lines lack."""
+    decides_every_column: bool = False
+    """Whether the job omits or refuses a column that it does not know, wherever that turns up."""
     recorded_types: Mapping[str, str] = field(default_factory=dict)
     """The Arrow type that a running replica's snapshot gave each column."""
 
@@ -95,6 +97,14 @@ class Usage:
     """The columns and paths that directives read."""
     keeps_spelling: bool = False
     """Whether the target is text, so that `1.10` can and must stay `1.10`."""
+    unselected: frozenset[str] = frozenset()
+    discarded: frozenset[str] = frozenset()
+    """The columns, folded, that are read only to be dropped or nullified."""
+    leaves_unseen_behind: bool = False
+    """Whether a column that turns up only while reading stays behind, or else stops the run."""
+
+    def discards(self, column: str) -> bool:
+        return column in self.unselected or names.fold(column) in self.discarded
 
     def reads(self, column: str) -> bool:
         return names.fold(column) in self._columns

@@ -121,7 +121,12 @@ class TableView:
             "targetType": column.target_type,
             "declared": declared,
             "forms": _offered(source, target),
-            "steps": [{"index": each.index, "keyword": each.keyword} for each in column.directives],
+            "steps": [
+                {"index": each.index, "keyword": each.keyword}
+                for each in column.directives
+                if each.index < len(self.choice.transformations)
+            ],
+            "decidedBy": column.decided_by,
             "values": [] if _has_fields(source) else self.pairs(column),
             "findings": documents(f for f in findings if f.column == str(origin)),
             "exposure": _exposure(exposure) if exposure and source is not None else None,

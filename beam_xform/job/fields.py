@@ -116,6 +116,14 @@ def short_for(key: str, spellings: Any) -> BeforeValidator:
     )
 
 
+def one_or_more(item: Any) -> BeforeValidator:
+    """Accepts a bare value in place of an array of one."""
+    return BeforeValidator(
+        lambda value: [value] if isinstance(value, str | dict) else value,
+        json_schema_input_type=item | list[item],
+    )
+
+
 Location = Annotated[str, _completed(Surroundings.locate)]
 RelativePath = Annotated[str, _completed(Surroundings.fill)]
 Secret = Annotated[
@@ -126,3 +134,6 @@ Separator = Annotated[str, AfterValidator(_separator)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
+
+
+OneOrMoreNames = Annotated[tuple[Name, ...], one_or_more(Name), Field(min_length=1)]

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,7 +18,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from beam_xform import systems
-from beam_xform.errors import Finding
+from beam_xform.errors import Finding, JobError
 from beam_xform.job import cdap, document
 from beam_xform.job.fields import (
     Count,
@@ -25,10 +26,12 @@ from beam_xform.job.fields import (
     Encoding,
     Location,
     Name,
+    OneOrMoreNames,
     RelativePath,
     Secret,
     Separator,
     Surroundings,
+    one_or_more,
     rows_or_location,
     short_for,
 )
@@ -37,6 +40,10 @@ FileFormat = Literal["csv", "tsv", "jsonl", "parquet", "avro"]
 EventFormat = Literal["debezium", "datastream"]
 Operation = Literal["INSERT", "UPDATE", "DELETE", "TRUNCATE"]
 Algorithm = Literal["hmac-sha256", "sha1", "sha256", "sha512"]
+RuleType = Literal[
+    "string", "text", "number", "integer", "int", "long", "decimal", "double", "boolean",
+    "date", "time", "timestamp", "bytes", "uuid", "json", "record", "list", "map",
+]  # fmt: skip
 LookupRows = list[dict[str, Any]]
 ALL = "*"
 
@@ -136,6 +143,15 @@ class Column(Section):
     """Accepted from CDAP; does nothing."""
 
 
+class Reference(Section):
+    """A foreign key that the source does not declare."""
+
+    columns: OneOrMoreNames
+    table: Name
+    to: OneOrMoreNames | None = None
+    """The columns of that table; by default, its primary key."""
+
+
 class Table(Section):
     table: Name
     schema_name: str | None = Field(default=None, alias="schema")
@@ -150,6 +166,7 @@ class Table(Section):
     """In changes mode: the kinds of change to this table that are not applied."""
     ddl_blacklist: Any = None
     """Accepted from CDAP; does nothing."""
+    references: tuple[Reference, ...] = ()
 
     @property
     def qualified_name(self) -> str:
@@ -197,6 +214,54 @@ class TableTransformation(Section):
     """Directives, applied in this order."""
 
 
+class Action(Section):
+    directive: Name
+    """A directive without its column, or keep."""
+    when: str | None = None
+
+
+ActionEntry = Annotated[Action, short_for("directive", Action | str)]
+
+
+class Rule(Section):
+    tables: OneOrMoreNames = (ALL,)
+    """Globs over the names of tables, with or without their schema."""
+    columns: OneOrMoreNames = (ALL,)
+    """Globs over the source's column names and nested paths, ignoring case."""
+    type: Annotated[tuple[RuleType, ...], one_or_more(RuleType)] = ()
+    """Only columns of these types."""
+    apply: Annotated[tuple[ActionEntry, ...], one_or_more(ActionEntry), Field(min_length=1)]
+    optional: bool = False
+    """Whether it may match no column."""
+
+
+class Risk(Section):
+    table: Name
+    columns: OneOrMoreNames
+    """Columns of the target that could single a person out together."""
+    k: Annotated[int, Field(ge=2, strict=True)]
+    """The fewest rows that may share their values of those columns."""
+
+
+class _RulesFile(Section):
+    rules: tuple[Rule, ...]
+
+
+def _rules_or_location(value: Any, info: ValidationInfo) -> Any:
+    """A file's rules become the job's own, so that its digest changes with them."""
+    if not isinstance(value, str):
+        return value
+    surroundings = info.context or Surroundings()
+    content = document.read(location := surroundings.locate(value), "rules file")
+    try:
+        whole = content if isinstance(content, dict) else {"rules": content}
+        return document.parse(_RulesFile, whole, surroundings).rules
+    except JobError as failure:
+        found = [replace(each, message=f"{location}: {each.message}") for each in failure.findings]
+        raise JobError.of(found) from None
+
+
+_RULES = BeforeValidator(_rules_or_location, json_schema_input_type=tuple[Rule, ...] | str)
 TableEntry = Annotated[Table, short_for("table", Table | str)]
 LookupEntry = Annotated[Lookup, short_for("rows", Lookup | LookupRows | str)]
 _ALL_TABLES = BeforeValidator(
@@ -211,7 +276,8 @@ class Job(Section):
     source: Source
     target: Target
     tables: Annotated[tuple[TableEntry, ...] | None, _ALL_TABLES] = None
-    """What to replicate, or * for all. By default, the tables that have transformations."""
+    """What to replicate, or * for all. By default, all if there are rules, and otherwise
+    those that have transformations."""
     lookups: dict[str, LookupEntry] = {}
     anonymization: Anonymization = Field(default_factory=Anonymization)
     table_transformations: tuple[TableTransformation, ...] = ()
@@ -228,6 +294,16 @@ class Job(Section):
     json_schema: str | None = Field(default=None, alias="$schema")
     ddl_blacklist: Any = None
     """Accepted from CDAP; does nothing."""
+    rules: Annotated[tuple[Rule, ...], _RULES] = ()
+    """What to do with the columns of any table, or the path of a JSON file that says so."""
+    follow_keys: bool = False
+    """A column that refers to another gets that column's directives."""
+    unclassified: Literal["copy", "omit", "fail"] | None = None
+    """What becomes of a column that nothing decides. By default it is copied."""
+    acknowledge: tuple[Name, ...] = ()
+    """Warnings that --strict lets pass, as code, code:table or code:table.column."""
+    risk: tuple[Risk, ...] = ()
+    """Groups whose size verify checks."""
     _remarks: tuple[Finding, ...] = ()
     _folder: str = ""
 

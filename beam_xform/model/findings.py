@@ -1,11 +1,12 @@
 """Collects findings, so that validation can go on past the first."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from beam_xform.errors import UNREADABLE, Finding, JobError, RunError, error, guard
+from beam_xform.model.names import fold
 
 Note = Callable[[Finding], None]
 """Takes a finding, and lets the caller carry on."""
@@ -58,3 +59,11 @@ class Findings:
                 self.note(finding.at(table, column, index))
         except RunError as failure:
             self.note(error(UNREADABLE, str(failure)).at(table, column, index))
+
+
+def acknowledged(finding: Finding, words: Collection[str]) -> Finding:
+    """Marks a warning that one of the words accepts: code, code:table or code:table.column."""
+    places = ["", f":{finding.table}", f":{finding.table}.{finding.column}"]
+    spellings = {fold(f"{finding.code}{place}") for place in places}
+    is_accepted = finding.severity == "warning" and not spellings.isdisjoint(map(fold, words))
+    return replace(finding, acknowledged=True) if is_accepted else finding

@@ -98,3 +98,7 @@ def leads_into(word: str, name: str) -> bool:
     """Whether the word is that column, or a path that starts there."""
     word, name = fold(word), fold(name)
     return word == name or word.startswith((f"{name}.", f"{name}[]"))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -42,6 +42,11 @@ class Path:
     def on(self, steps: Steps) -> "Path":
         return Path((*self.steps, *steps))
 
+    @property
+    def from_top(self) -> list["Path"]:
+        """Its column, each field on the way down, and itself."""
+        return [Path(self.steps[: depth + 1]) for depth in range(len(self.steps))]
+
     def holds(self, other: "Path") -> bool:
         """Whether the other is this field or lies inside it."""
         return other.steps[: len(self.steps)] == self.steps
@@ -148,6 +153,11 @@ def walk(schema: pa.Schema) -> Iterator[tuple[Path, pa.Field]]:
             yield from below(field.type, path / step)
 
     return below(pa.struct(schema), Path())
+
+
+def leaves(schema: pa.Schema) -> list[Path]:
+    """The fields that have no path inside them."""
+    return [path for path, field in walk(schema) if not _members(field.type)]
 
 
 def field_at(schema: pa.Schema, path: Path) -> pa.Field:

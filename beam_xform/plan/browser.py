@@ -19,7 +19,7 @@ class Browser:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.source = connectors.open_source(job.source)
-        chosen = choose_tables(job, self.source, Findings())
+        chosen, self._others = choose_tables(job, self.source, Findings())
         self.chosen = {choice.found.qualified_name: choice for choice in chosen}
         present = self.source.tables(wanted_tables(job), lambda finding: None)
         self.found = {table.qualified_name: table for table in present}
@@ -53,7 +53,8 @@ class Browser:
         """A plan of that table alone. It has no table if that one cannot be read."""
         choice, target = self.choice(name), connectors.open_target(self.job.target)
         planner = Planner(self.job)
-        tables = planner.tables([choice], self.source, target)
+        others = [c for c in (*self.chosen.values(), *self._others) if c.found != choice.found]
+        tables = planner.tables([choice], others, self.source, target, is_whole_job=False)
         planner.findings.gather(exposure.review(tables))
         findings = list(planner.findings)
         return Plan(self.job, findings, tables, target, planner.lookups, planner.keyed)

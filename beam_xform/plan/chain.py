@@ -4,7 +4,7 @@ Each directive's effect on the schema is found by running it on no rows, so what
 and what a run does cannot differ.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,6 +41,8 @@ class Entry:
     directive: Directive | None
     """None if the text could not be parsed."""
     when: str | None = None
+    reason: str | None = None
+    """What added it, such as a rule, unless it is the table's own."""
 
     @property
     def words(self) -> list[str]:
@@ -48,17 +50,30 @@ class Entry:
 
 
 def parse_entries(
-    given: Sequence[spec.ColumnTransformation], pseudonymiser: Pseudonymiser, note: Note
+    given: Sequence[spec.ColumnTransformation],
+    pseudonymiser: Pseudonymiser,
+    note: Note,
+    first: int = 0,
+    folder: str = "",
 ) -> list[Entry]:
     entries = []
-    for index, each in enumerate(given):
+    for index, each in enumerate(given, first):
         directive = None
         try:
             directive = transforms.parse(each.directive, index, pseudonymiser, each.when)
+            directive.folder = folder
         except JobError as failure:
             note(failure.findings[0].at(None, each.column_name, index))
         entries.append(Entry(each.directive, each.column_name, directive, each.when))
     return entries
+
+
+def explained(finding: Finding, entries: Sequence[Entry]) -> Finding:
+    """An entry that the policy added has no number in the job file, so its finding says why."""
+    if finding.index is None or not (reason := (entry := entries[finding.index]).reason):
+        return finding
+    label = entry.directive.label if entry.directive else entry.text
+    return replace(finding, index=None, message=f"By {reason}, {quote(label)}: {finding.message}")
 
 
 def directives_of(entries: Iterable[Entry]) -> list[Directive]:
@@ -79,6 +94,15 @@ def pinned_key(
             findings.gather(pinned.warnings())
             return pinned
     return None
+
+
+def discarded(entries: Sequence[Entry]) -> frozenset[str]:
+    """The columns, folded, of which the entries only ever drop or nullify the whole."""
+    uses = Counter(start for word in source_words(entries) for start in set(names.starts(word)))
+    emptying = (
+        d for d in directives_of(entries) if d.keyword in ("drop", "nullify") and len(d.inputs) == 1
+    )
+    return frozenset(column for d in emptying if uses[column := names.fold(d.column)] == 1)
 
 
 def source_words(entries: Sequence[Entry]) -> list[str]:
@@ -188,6 +212,10 @@ class Chain:
             return []
         return [s for s in self.steps_in(origin.column) if s.origin and s.origin.holds(origin)]
 
+    def changing(self, origin: Path) -> list[Step]:
+        """Those of `steps_on` that replace its values or drop it."""
+        return [s for s in self.steps_on(origin) if s.effect in (Effect.REPLACES, Effect.DROPS)]
+
     def peers(self, step: Step) -> list[Directive]:
         return [other.directive for other in self.steps_on(step.origin) if other is not step]
 
@@ -222,6 +250,10 @@ def applied(directives: Sequence[Directive], chunk: Chunk, lookups: Mapping[str,
     for directive in directives:
         (chunk,) = directive.process(chunk, lookups.get(directive.lookup or ""))
     return chunk
+
+
+def _has(schema: pa.Schema, word: str) -> bool:
+    return any(names.leads_into(word, name) for name in schema.names)
 
 
 def _set_aside(step: Step, rows: pa.RecordBatch, peers: Sequence[Directive]) -> list[pa.Array]:
@@ -333,6 +365,14 @@ class _Trial:
         return path
 
     def _source_input(self, directive: Directive, word: str) -> Path:
+        if (
+            directive.signature.effect is Effect.REPLACES
+            and not _has(self.schema, word)
+            and _has(self.source, word)
+        ):
+            # Its values are still at hand, though an earlier entry has renamed or dropped it.
+            check_is_single(path := paths.find(word, self.source), directive.keyword)
+            return path
         path = self._find(word)
         check_is_single(path, directive.keyword)
         if not (origin := lineage.origin(paths.field_at(self.schema, path))):

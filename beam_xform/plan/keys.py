@@ -1,16 +1,20 @@
 """What becomes of a table's keys, and of the ties between its columns and to other tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from beam_xform.connectors.base import SourceTable
-from beam_xform.errors import Finding, JobError, error, warning
+from beam_xform.errors import Finding, JobError, error, invalid, warning
 from beam_xform.job import spec
 from beam_xform.model import names
 from beam_xform.model.catalogue import ForeignKey, Keys
 from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
+from beam_xform.model.paths import Path
 from beam_xform.plan.chain import Chain
+from beam_xform.plan.decisions import Decider
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive, Effect
 
@@ -27,6 +31,22 @@ def source_keys(entry: spec.Table, table: SourceTable, note: Note) -> Keys:
             finding = failure.findings[0]
             note(replace(finding, message=f'"primaryKey": {finding.message}', column=word))
     return replace(table.keys, primary=tuple(dict.fromkeys(primary)))
+
+
+def declared_key(
+    reference: spec.Reference,
+    child: pa.Schema,
+    parent_name: str,
+    parent: pa.Schema,
+    key: Sequence[str],
+) -> ForeignKey:
+    """One of "references". `key` is the parent's primary key."""
+    columns = tuple(names.resolve(word, child.names, "column") for word in reference.columns)
+    referenced = tuple(names.resolve(word, parent.names, "column") for word in reference.to or key)
+    if len(columns) != len(referenced):
+        message = f'A reference to {quote(reference.table)} needs as many in "to" as in "columns".'
+        raise invalid("bad-value", message)
+    return ForeignKey(columns, parent_name, referenced)
 
 
 def target_keys(keys: Keys, chain: Chain) -> Keys:
@@ -57,14 +77,16 @@ def merged_rows(keys: Keys, chain: Chain, needs_key: bool) -> Iterator[Finding]:
             yield error("key-not-distinct", message, column).at(None, index=directive.index)
 
 
-def review_joins(tables: Sequence[TablePlan]) -> Iterator[Finding]:
-    yield from broken_joins({table.qualified_name: (table.source, table.chain) for table in tables})
+def review_joins(tables: Sequence[TablePlan], follows_keys: bool) -> Iterator[Finding]:
     by_name = {table.qualified_name: table for table in tables}
     for table in tables:
-        for key in table.source.keys.foreign:
-            if (parent := by_name.get(key.table)) and _leaves_orphans(
-                table.chain, key, parent.chain
-            ):
+        for key in table.foreign_keys:
+            parent = by_name.get(key.table)
+            if not parent or not table.chain.new_names.keys() >= set(key.columns):
+                continue
+            for column, referenced in zip(key.columns, key.referenced, strict=True):
+                yield from _review_join(table, column, parent, referenced, follows_keys)
+            if _leaves_orphans(table.chain, key, parent.chain):
                 message = (
                     f"A filter removes rows of {quote(parent.name)} that "
                     f"({names.listing(key.columns)}) refers to, so some rows here will have no "
@@ -75,8 +97,6 @@ def review_joins(tables: Sequence[TablePlan]) -> Iterator[Finding]:
 
 def _leaves_orphans(child: Chain, key: ForeignKey, parent: Chain) -> bool:
     """It does unless each of the parent's filters is on the key, and the child has it too."""
-    if not child.new_names.keys() >= set(key.columns):
-        return False
     referenced = dict(zip(key.columns, key.referenced, strict=True))
     own = {(referenced.get(str(step.origin)), step.directive.treatment) for step in child.filters}
     return any((str(step.origin), step.directive.treatment) not in own for step in parent.filters)
@@ -90,29 +110,29 @@ def review_directives(keys: Keys, chain: Chain) -> Iterator[Finding]:
                 yield finding.at(None, column, step.directive.index)
 
 
-def broken_joins(tables: Mapping[str, tuple[SourceTable, Chain]]) -> Iterator[Finding]:
-    """`tables` are those of the job, by their qualified names in the source."""
-    for table, chain in tables.values():
-        kept = chain.new_names
-        for key in table.keys.foreign:
-            if key.table not in tables or not kept.keys() >= set(key.columns):
-                continue
-            parent, parent_chain = tables[key.table]
-            for column, referenced in zip(key.columns, key.referenced, strict=True):
-                if _treatment(chain, column) != _treatment(parent_chain, referenced):
-                    message = (
-                        f"{quote(column)} refers to {quote(f'{parent.name}.{referenced}')}, which "
-                        "is treated differently, so the two will not join. Give both the same "
-                        "directives."
-                    )
-                    yield warning("broken-join", message, column).at(table.name)
-                elif column in table.case_insensitive and _pseudonym_keeps_case(chain, column):
-                    message = (
-                        f"{quote(column)} joins {quote(f'{parent.name}.{referenced}')} without "
-                        "regard to case, but Abc and abc get different pseudonyms. Use anonymize "
-                        "COL lower on both. Keys that differ in accents still will not join."
-                    )
-                    yield warning("case-insensitive-join", message, column).at(table.name)
+def _review_join(
+    table: TablePlan, column: str, parent: TablePlan, referenced: str, follows_keys: bool
+) -> Iterator[Finding]:
+    other = quote(f"{parent.name}.{referenced}")
+    if _treatment(table.chain, column) != _treatment(parent.chain, referenced):
+        message = (
+            f"{quote(column)} refers to {other}, which is treated differently, so the two will not "
+            "join. Give both the same directives"
+        )
+        # Only the table's own entry may knowingly break a join that the job asks to keep.
+        decision = table.decisions.get(Path((column,)))
+        if follows_keys and not (decision and decision.by is Decider.ENTRY):
+            advice = 'or give this one an entry under "tableTransformations" if that is meant'
+            yield error("broken-join", f"{message}, {advice}.").at(table.name, column)
+        else:
+            yield warning("broken-join", f"{message}.").at(table.name, column)
+    elif column in table.source.case_insensitive and _pseudonym_keeps_case(table.chain, column):
+        message = (
+            f"{quote(column)} joins {other} without regard to case, but Abc and abc get different "
+            "pseudonyms. Use anonymize COL lower on both. Keys that differ in accents still will "
+            "not join."
+        )
+        yield warning("case-insensitive-join", message, column).at(table.name)
 
 
 def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:

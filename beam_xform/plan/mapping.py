@@ -1,8 +1,9 @@
 """Which source column becomes which target column."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
@@ -10,8 +11,11 @@ from beam_xform.model import names, paths, types
 from beam_xform.model.paths import Path
 from beam_xform.model.types import type_name
 from beam_xform.plan.chain import Chain, Step
+from beam_xform.plan.decisions import Decider, Decision
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive, Effect
+
+Status = Literal["protected", "kept", "leftBehind", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,27 @@ class ColumnMapping:
     origin: Path
     """Where in the source its values come from."""
     destination: Path | None
+    decisions: Sequence[Decision] = ()
+    """Those of its leaves."""
+
+    @property
+    def decided_by(self) -> str:
+        if self.source is None:
+            return f"entry {self.directives[0].index + 1}"
+        return ", ".join(dict.fromkeys(map(str, self.decisions)))
+
+    @property
+    def status(self) -> Status:
+        if self.target is None:
+            return "leftBehind"
+        if any(each.by is Decider.UNCLASSIFIED and not each.actions for each in self.decisions):
+            return "undecided"
+        signatures = [directive.signature for directive in self.directives]
+        return (
+            "protected"
+            if any(s.protection or s.effect is Effect.REPLACES for s in signatures)
+            else "kept"
+        )
 
     @property
     def source_type(self) -> str | None:
@@ -52,9 +77,15 @@ def column_mappings(table: TablePlan, nested: bool = False) -> list[ColumnMappin
         if step.origin and step.effect is not Effect.APPENDS:
             acting[step.origin if nested else Path(step.origin.steps[:1])].append(step.directive)
 
+    decisions = defaultdict(list)
+    for leaf, decision in table.decisions.items():
+        for around in leaf.from_top:
+            decisions[around].append(decision)
+
     def mapping(field: pa.Field, origin: Path) -> ColumnMapping:
         path = destinations.get(origin)
-        return ColumnMapping(field, targets[path] if path else None, acting[origin], origin, path)
+        target = targets[path] if path else None
+        return ColumnMapping(field, target, acting[origin], origin, path, decisions[origin])
 
     sources = paths.walk(table.source.schema)
     mappings = [mapping(field, path) for path, field in sources if nested or not path.parent.steps]
@@ -89,7 +120,16 @@ def as_document(table: TablePlan) -> dict[str, Any]:
             "sourceType": column.source_type,
             "targetName": None if column.target is None else column.target.name,
             "targetType": column.target_type,
+            "status": column.status,
+            "decidedBy": column.decided_by,
         }
         for column in column_mappings(table)
     ]
     return {"table": table.name, "columns": columns}
+
+
+def coverage(tables: Iterable[TablePlan]) -> dict[Status, int]:
+    """How many of the source's columns have each status."""
+    columns = (column for table in tables for column in column_mappings(table))
+    counts = Counter(column.status for column in columns if column.source is not None)
+    return {status: counts[status] for status in get_args(Status)}

@@ -1,6 +1,6 @@
 """The one place that decides what a job means."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,7 +9,7 @@ from beam_xform import connectors
 from beam_xform.connectors.base import ChangeLog, Report, Source, SourceTable, Target
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
-from beam_xform.model.findings import Findings
+from beam_xform.model.findings import Findings, acknowledged
 from beam_xform.plan import changes, exposure, history, keys
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
@@ -32,6 +32,8 @@ class Plan:
     source: Source | None = None
     log: ChangeLog | None = None
     """In "changes" mode."""
+    strict: bool = False
+    """Whether a warning that the job does not acknowledge keeps the run from committing."""
 
     @classmethod
     def of(cls, job: Job, *, replace: bool = False, launcher_waits: bool = True) -> Self:
@@ -44,14 +46,19 @@ class Plan:
         work.open()
         findings, planner = work.findings, work.planner
         if source := work.source:
-            work.tables = planner.tables(work.choices, source, work.target)
+            work.plan_tables(source)
             findings.gather(work.review_source(source))
-            findings.gather(keys.review_joins(work.tables))
+            findings.gather(keys.review_joins(work.tables, job.follow_keys))
             findings.gather(work.review_target(source))
-            findings.gather(work.review_exposure())
+            findings.gather(exposure.review(work.tables))
             findings.gather(work.review_history())
         shared = planner.lookups, planner.keyed
-        return cls(job, list(findings), work.tables, work.target, *shared, source, work.log)
+        return cls(job, [], work.tables, work.target, *shared, source, work.log).noting(findings)
+
+    def noting(self, findings: Iterable[Finding]) -> Self:
+        """With those findings too."""
+        more = [acknowledged(finding, self.job.acknowledge) for finding in findings]
+        return replace(self, findings=[*self.findings, *more])
 
     @contextmanager
     def snapshot(self) -> Iterator[Self]:
@@ -74,6 +81,10 @@ class Plan:
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
+    @property
+    def passes_strictly(self) -> bool:
+        return all(finding.acknowledged for finding in self.findings)
+
     def checked_target(self) -> Target:
         """The target of a plan that may be run."""
         if self.errors or not self.target:
@@ -86,18 +97,15 @@ class _Assessment:
 
     def __init__(self, job: Job, replace: bool, launcher_waits: bool) -> None:
         self.job, self.replace, self.launcher_waits = job, replace, launcher_waits
-        self.planner = Planner(job)
+        self.planner = Planner(job, starts_afresh=replace)
         self.findings = self.planner.findings
         self.source: Source | None = None
         self.target: Target | None = None
         self.log: ChangeLog | None = None
         self.last: Report | None = None
         self.choices: list[Choice] = []
+        self.others: list[Choice] = []
         self.tables: list[TablePlan] = []
-
-    @property
-    def has_every_table(self) -> bool:
-        return len(self.tables) == len(self.choices) > 0
 
     def open(self) -> None:
         job, findings = self.job, self.findings
@@ -109,7 +117,7 @@ class _Assessment:
         findings.gather(changes.review_mode(job, self.source, self.launcher_waits))
         if self.source:
             with findings.catching():
-                self.choices = choose_tables(job, self.source, findings)
+                self.choices, self.others = choose_tables(job, self.source, findings)
         if self.target:
             self.target = self.target.for_tables(choice.name for choice in self.choices)
             # A snapshot only compares itself with the last run, and `review_target` says why a
@@ -124,11 +132,16 @@ class _Assessment:
     def goes_on_from(self) -> State | None:
         return None if self.replace else self.planner.state
 
+    def plan_tables(self, source: Source) -> None:
+        self.tables = self.planner.tables(self.choices, self.others, source, self.target)
+        if self.target and self.tables:
+            self.target = self.target.for_tables(table.name for table in self.tables)
+
     def review_source(self, source: Source) -> Iterator[Finding]:
         job, tables = self.job, self.tables
         if job.mode == "snapshot":
             yield from source.assess([table.source for table in tables], self.launcher_waits)
-        elif self.target and self.has_every_table:
+        elif self.target and self.tables and self.planner.is_complete:
             self.log = changes.open_log(job, source, self.target, tables)
             self.tables = [
                 changes.checking_keys(job, t, self.findings.about(t.name)) for t in tables
@@ -140,11 +153,6 @@ class _Assessment:
         if self.target:
             outputs = [table.output for table in self.tables]
             yield from self.target.assess(outputs, source, self.replace)
-
-    def review_exposure(self) -> Iterator[Finding]:
-        yield from exposure.review(self.tables)
-        if self.has_every_table:
-            yield from self.planner.unknown_allowances()
 
     def review_history(self) -> Iterator[Finding]:
         """A job that goes on from its state stops at such differences instead."""

@@ -1,26 +1,32 @@
 """Plans a job's tables: discovers the whole catalogue, decides each column, binds directives."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
-from beam_xform.connectors.base import OutputTable, Request, Source, SourceTable, Target, Usage
+import pyarrow as pa
+
+from beam_xform.connectors.base import OutputTable, Source, SourceTable, Target, Usage
 from beam_xform.connectors.files.formats.avro_types import without_telling_symbols
-from beam_xform.errors import Finding, invalid
+from beam_xform.errors import Finding, error, invalid, warning
 from beam_xform.job import Job, spec
 from beam_xform.model import names
-from beam_xform.model.catalogue import CatalogueTable
-from beam_xform.model.findings import Findings
-from beam_xform.model.paths import Path
-from beam_xform.plan import changes, exposure, keys, lookups
+from beam_xform.model.findings import Findings, Note
+from beam_xform.model.names import quote
+from beam_xform.plan import changes, keys, lookups, rules
 from beam_xform.plan.chain import (
     Chain,
     Entry,
     directives_of,
+    discarded,
+    explained,
     parse_entries,
     pinned_key,
     source_words,
 )
-from beam_xform.plan.selection import Choice, choose_columns
+from beam_xform.plan.decisions import Decider, Decisions, Described, grouped, in_safe_order
+from beam_xform.plan.discovery import Discovery
+from beam_xform.plan.policy import Policy
+from beam_xform.plan.selection import Choice
 from beam_xform.plan.state import State
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive
@@ -29,137 +35,184 @@ from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 
 class Planner:
-    """Keeps what the tables share: lookups, the key and findings."""
+    """Keeps what the tables share: the policy, lookups, the key and findings."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.findings = job, Findings()
+    def __init__(self, job: Job, starts_afresh: bool = False) -> None:
+        self.job, self.findings, self._starts_afresh = job, Findings(), starts_afresh
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
         """What the last run of a job in "changes" mode stored, even if this one starts afresh."""
-        self.starts_afresh = False
+        self.is_complete = False
+        """Whether every table has been planned, or left behind on purpose."""
+        self._policy = Policy(job, self.findings)
         given = [e for block in job.table_transformations for e in block.column_transformations]
+        given += [rules.applied_to(action, "COL") for action in self._policy.actions]
         self.keyed = pinned_key(given, job.anonymization, self.findings)
-        self.catalogue: Mapping[str, SourceTable] = {}
-        self._meanings: Counter[str] = Counter()
-        """How many fields each word of "allowUnmasked" could mean."""
+        self._key = self.keyed or Pseudonymiser.of(job.anonymization)
         self._loaded: dict[str, Lookup | None] = {}
-        self._pseudonymiser = self.keyed or Pseudonymiser.of(job.anonymization)
 
     def tables(
-        self, choices: Sequence[Choice], source: Source, target: Target | None
+        self,
+        choices: Sequence[Choice],
+        others: Sequence[Choice],
+        source: Source,
+        target: Target | None,
+        is_whole_job: bool = True,
     ) -> list[TablePlan]:
-        """A table that cannot be planned is left out, and has a finding."""
-        written = {choice.name: self._entries(choice) for choice in choices}
-        self.catalogue = self._discover(choices, written, source)
-        tables = []
+        """A table that cannot be planned is left out, and has a finding. `others` are the rest of
+        the source's tables, to which keys may lead."""
+        state = None if self._starts_afresh else self.state
+        discovery = Discovery(self.job, source, self.findings, self._key, state)
+        discovery.run(choices, others)
+        decided = self._policy.decide(discovery.tables) if self._policy.is_sound else {}
+        planned: list[TablePlan | None] = []
         for choice in choices:
-            if table := self.catalogue.get(choice.name):
+            if (name := choice.found.qualified_name) in decided:
                 with self.findings.catching(choice.name):
-                    tables.append(self._bind(choice, table, written[choice.name], target))
-        return tables
+                    planned.append(self._table(discovery.tables[name], decided[name], target))
+        self.is_complete = len(planned) == len(choices) > 0
+        if self.is_complete and is_whole_job:
+            self.findings.gather([*discovery.unknown_allowances(), *self._policy.unmatched()])
+            if not any(planned):
+                self.findings.note(
+                    error("no-columns", "The job decides no column, and omits them all.")
+                )
+        return [table for table in planned if table]
 
-    def unknown_allowances(self) -> Iterator[Finding]:
-        for word in self.job.allow_unmasked:
-            if self._meanings[word] != 1:
-                yield exposure.unknown_allowance(word, self.catalogue)
+    def _table(
+        self, table: Described, decisions: Decisions, target: Target | None
+    ) -> TablePlan | None:
+        choice, note = table.choice, self.findings.about(table.choice.name)
+        if self.job.unclassified == "fail" and table.source.names_are_certain:
+            self.findings.gather(_undecided(table, decisions))
+        selected = self._selected(table, decisions, note)
+        if not selected and self.job.unclassified == "omit" and table.chain.source.names:
+            note(warning("table-left-behind", "The job decides none of its columns."))
+            return None
+        entries = [*table.entries, *self._added(table, decisions, selected)]
 
-    def _allowed(self, choice: Choice, table: CatalogueTable) -> frozenset[Path]:
-        found = {
-            w: exposure.allowed_paths(w, choice, table.schema) for w in set(self.job.allow_unmasked)
-        }
-        self._meanings.update({word: len(each) for word, each in found.items()})
-        return frozenset(each[0] for each in found.values() if len(each) == 1)
+        def note_explained(finding: Finding) -> None:
+            note(explained(finding, entries))
 
-    def _selection(self, choice: Choice, table: CatalogueTable, named: Iterable[str]) -> spec.Table:
-        """In changes mode, a column newer than the snapshot waits until the job names it."""
-        entry, taken = choice.entry, self.state and self.state.columns(choice.name)
-        if not (taken and entry.takes_unlisted):
-            return entry
-        listed = [column for column in entry.columns if column.name != spec.ALL]
-        present = names.Index((name, name) for name in table.schema.names)
-        explicit = {name for column in listed for name in present.matches(column.name)}
-        wanted = {
-            *taken,
-            *(n for w in named for start in names.starts(w) for n in present.matches(start)),
-        }
-        rest = [
-            spec.Column(name=name)
-            for name in table.schema.names
-            if name in wanted and name not in explicit
-        ]
-        if not (listed or rest):
-            raise invalid(
-                "no-columns", 'All its columns are new. List those to take under "columns".'
-            )
-        return entry.model_copy(update={"columns": (*listed, *rest)})
-
-    def _entries(self, choice: Choice) -> list[Entry]:
-        note = self.findings.about(choice.name)
-        entries = parse_entries(choice.transformations, self._pseudonymiser, note)
         for directive in directives_of(entries):
-            directive.folder = spec.folder(self.job)
-            with self.findings.catching(choice.name, directive.column, directive.index):
-                for finding in self._review_lookup(directive):
-                    note(finding.at(None, directive.column, directive.index))
-        return entries
+            (found := Findings()).gather(self._review_lookup(directive))
+            for finding in found:
+                note_explained(finding.at(None, directive.column, directive.index))
 
-    def _discover(
-        self, choices: Sequence[Choice], written: Mapping[str, Sequence[Entry]], source: Source
-    ) -> Mapping[str, SourceTable]:
-        requests = [
-            Request(
-                c.name,
-                c.found,
-                c.entry,
-                source_words(written[c.name]),
-                self.state.types(c.name) if self.state and not self.starts_afresh else {},
-            )
-            for c in choices
-        ]
-        with self.findings.catching():
-            return source.discover(requests, self.findings) if requests else {}
-        return {}
-
-    def _bind(
-        self, choice: Choice, table: SourceTable, entries: Sequence[Entry], target: Target | None
-    ) -> TablePlan:
-        note, allowed = self.findings.about(choice.name), self._allowed(choice, table)
-        selection = self._selection(choice, table, [*source_words(entries), *map(str, allowed)])
-        keeps_spelling = target is not None and target.keeps_spelling(table.default_format)
-        table = table.used_for(Usage(source_words(entries), keeps_spelling))
-        selected = choose_columns(selection, table.schema, note)
-        unselected = [name for name in table.schema.names if selected.get_field_index(name) < 0]
-        columns = names.Index((name, name) for name in table.schema.names)
+        everything = table.source.schema.names
+        usage = Usage(
+            source_words(entries),
+            keeps_spelling=target is not None
+            and target.keeps_spelling(table.source.default_format),
+            unselected=frozenset(everything).difference(selected),
+            discarded=discarded(entries),
+            leaves_unseen_behind=self.job.unclassified == "omit",
+        )
+        source = table.source.used_for(usage)
+        schema = pa.schema(field for field in source.schema if field.name in selected)
+        columns = names.Index((name, name) for name in everything)
         misspelt = [word for word in choice.entry.listed if not columns.matches(word)]
-        chain = Chain.bound(selected, entries, note, unselected, misspelt, table.lengths)
-
-        source_keys = keys.source_keys(choice.entry, table, note)
-        target_keys = keys.target_keys(source_keys, chain)
-        schema = without_telling_symbols(chain.target, table.schema, chain.copied)
-        output = OutputTable(choice.name, schema, table.default_format, target_keys)
-        takes_changes, findings = self.job.mode == "changes", list[Finding]()
-        findings += keys.review_directives(source_keys, chain)
-        if takes_changes or (target and target.enforces_keys):
-            findings += keys.merged_rows(
-                source_keys, chain, takes_changes and changes.merges(target)
-            )
-        if takes_changes:
-            output = changes.output_for(output)
-            findings += changes.review_key(source_keys.primary, target)
-        if target and table.names_are_certain:
-            findings += target.fit(output)
-        for finding in findings:
-            note(finding)
+        chain = Chain.bound(
+            schema, entries, note_explained, list(usage.unselected), misspelt, source.lengths
+        )
+        output = self._output(table, source, chain, target, note_explained)
         return TablePlan(
             choice.found.qualified_name,
-            table,
-            selection,
+            source,
+            usage,
+            choice.entry,
             entries,
             chain,
             output,
-            source_keys.primary,
-            allowed,
+            table.keys.primary,
+            table.keys.foreign,
+            decisions,
+            table.allowed,
         )
+
+    def _selected(self, table: Described, decisions: Decisions, note: Note) -> set[str]:
+        """The columns to read. Says which others stay behind without the job having said so."""
+        decided = {leaf.column for leaf, d in decisions.items() if d.by is not Decider.UNCLASSIFIED}
+        words = [*source_words(table.entries), *map(str, table.allowed)]
+        for actions in {decision.actions for decision in decisions.values()}:
+            words += [word for action in actions for word in rules.parsed(action).inputs[1:]]
+        index = names.Index((name, name) for name in table.source.schema.names)
+        named = {n for word in words for start in names.starts(word) for n in index.matches(start)}
+        named.update(table.listed)
+
+        selected = set(table.chain.source.names)
+        if self.job.unclassified == "omit":
+            selected &= decided | named
+        taken = self.state and self.state.columns(table.choice.name)
+        if taken and not (self._starts_afresh and self.job.unclassified == "copy"):
+            # A column that is newer than the snapshot waits until the job names or decides it.
+            selected &= {*taken, *named, *(decided if self._starts_afresh else ())}
+            if not selected:
+                raise invalid(
+                    "no-columns", 'All its columns are new. List those to take under "columns".'
+                )
+
+        admitted = set(table.chain.source.names)
+        is_silent = self.job.unclassified in ("omit", "fail")
+        behind = [
+            name
+            for name in table.source.schema.names
+            if name not in selected and (name in admitted if name in decided else not is_silent)
+        ]
+        if behind and selected:
+            message = (
+                f'Left behind: {names.listing(behind)}. To settle that, list it under "columns", '
+                "and drop it if it should stay behind."
+            )
+            note(warning("column-left-behind", message, behind[0]))
+        return selected
+
+    def _added(
+        self, table: Described, decisions: Decisions, selected: Container[str]
+    ) -> list[Entry]:
+        """The entries that carry out the decisions. They come after the table's own."""
+        if not (self.job.rules or self.job.follow_keys or self.job.unclassified):
+            return []
+        now = {origin: str(path) for path, origin in table.chain.origins.items()}
+        present = {
+            leaf: d for leaf, d in decisions.items() if leaf in now and leaf.column in selected
+        }
+        found = [(now[path], decision) for path, decision in grouped(table, present)]
+        for leaf, decision in present.items():
+            if not decision.actions:
+                own = [step.directive.column for step in table.chain.changing(leaf)]
+                for rest, inside in self._policy.inside_documents(table, leaf).items():
+                    if not any(names.leads_into(now[leaf] + rest, word) for word in own):
+                        found.append((now[leaf] + rest, inside))
+        entries: list[Entry] = []
+        note = self.findings.about(table.choice.name)
+        for column, decision in in_safe_order(found):
+            given = [rules.applied_to(action, column) for action in decision.actions]
+            first = len(table.entries) + len(entries)
+            added = parse_entries(given, self._key, note, first, spec.folder(self.job))
+            entries += [replace(entry, reason=str(decision)) for entry in added]
+        return entries
+
+    def _output(
+        self, table: Described, source: SourceTable, chain: Chain, target: Target | None, note: Note
+    ) -> OutputTable:
+        schema = without_telling_symbols(chain.target, source.schema, chain.copied)
+        target_keys = keys.target_keys(table.keys, chain)
+        output = OutputTable(table.choice.name, schema, source.default_format, target_keys)
+        takes_changes, findings = self.job.mode == "changes", list[Finding]()
+        findings += keys.review_directives(table.keys, chain)
+        if takes_changes or (target and target.enforces_keys):
+            findings += keys.merged_rows(
+                table.keys, chain, takes_changes and changes.merges(target)
+            )
+        if takes_changes:
+            output = changes.output_for(output)
+            findings += changes.review_key(table.keys.primary, target)
+        if target and source.names_are_certain:
+            findings += target.fit(output)
+        for finding in findings:
+            note(finding)
+        return output
 
     def _review_lookup(self, directive: Directive) -> Iterator[Finding]:
         if not directive.lookup:
@@ -171,3 +224,12 @@ class Planner:
         if lookup := self._loaded[name]:
             self.lookups[directive.lookup] = lookup
             yield from directive.review_lookup(lookup)
+
+
+def _undecided(table: Described, decisions: Decisions) -> Iterator[Finding]:
+    for leaf, decision in decisions.items():
+        if decision.by is Decider.UNCLASSIFIED:
+            message = (
+                f"Nothing decides {quote(str(leaf))}. Add a rule that protects, drops or keeps it."
+            )
+            yield error("unclassified-column", message).at(table.choice.name, str(leaf))

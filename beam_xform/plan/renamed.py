@@ -25,7 +25,7 @@ def renamed_between_files(table: TablePlan) -> Iterator[Finding]:
     records = {path.parent for path in fields}
     suspects = _suspects(variants, protected)
     for path in fields:
-        if path in suspects and path not in records and decided.isdisjoint(_with_parents(path)):
+        if path in suspects and path not in records and decided.isdisjoint(path.from_top):
             file, original = suspects[path]
             message = (
                 f"{file} lacks the protected {quote(str(original))} and has {quote(str(path))}, "
@@ -52,7 +52,3 @@ def _suspects(
             for path in variants[file] - everywhere:
                 suspects.setdefault(path, (file, original))
     return suspects
-
-
-def _with_parents(path: Path) -> Iterator[Path]:
-    return (Path(path.steps[: depth + 1]) for depth in range(len(path.steps)))

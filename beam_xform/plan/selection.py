@@ -36,14 +36,23 @@ def wanted_tables(job: Job) -> list[spec.Table]:
     named = {names.fold(block.table_name): block.table_name for block in job.table_transformations}
     listed = [entry for entry in job.tables or () if entry.table != spec.ALL]
     the_rest = [entry for entry in job.tables or () if entry.table == spec.ALL]
+    if job.rules and not job.tables:
+        the_rest = [spec.Table(table=spec.ALL)]
     return (listed or [spec.Table(table=name) for name in named.values()]) + the_rest
 
 
-def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
+def choose_tables(
+    job: Job, source: Source, findings: Findings
+) -> tuple[list[Choice], list[Choice]]:
+    """The tables that the job takes, and the others that the source has."""
     listed = [entry for entry in job.tables or () if entry.table != spec.ALL]
-    takes_all = len(listed) < len(job.tables) if job.tables else not job.table_transformations
+    takes_all = (
+        len(listed) < len(job.tables)
+        if job.tables
+        else bool(job.rules) or not job.table_transformations
+    )
     present = source.tables(wanted_tables(job), findings.note)
-    in_source = _Tables(present)
+    in_source = TableIndex(present)
     choices: dict[str, Choice] = {}
     unknown: list[str] = []
 
@@ -59,7 +68,7 @@ def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
         choices.setdefault(found.qualified_name, Choice(found, found))
 
     spellings = {c.entry.qualified_name: c.found.qualified_name for c in choices.values()}
-    selected = _Tables([choice.found for choice in choices.values()] if job.tables else [])
+    selected = TableIndex([choice.found for choice in choices.values()] if job.tables else [])
     for block in job.table_transformations:
         if names.matches(block.table_name, unknown):
             continue
@@ -71,18 +80,21 @@ def choose_tables(job: Job, source: Source, findings: Findings) -> list[Choice]:
             choice = choices.setdefault(found.qualified_name, Choice(found, found))
             choice.transformations += block.column_transformations
 
-    behind = [table.qualified_name for table in present if table.qualified_name not in choices]
-    if behind and not job.tables and choices:
+    others = [
+        Choice(t, t, name=t.qualified_name) for t in present if t.qualified_name not in choices
+    ]
+    if others and not job.tables and choices:
+        behind = (choice.name for choice in others)
         message = f'Left behind: {names.listing(behind)}. List what you want under "tables".'
         findings.note(warning("table-left-behind", message))
     namesakes = Counter(choice.found.table for choice in choices.values())
     for choice in choices.values():
         found = choice.found
         choice.name = found.table if namesakes[found.table] == 1 else found.qualified_name
-    return list(choices.values())
+    return list(choices.values()), others
 
 
-class _Tables:
+class TableIndex:
     """Finds tables by `schema.table` or `table`. Files have no schema, so for them any will do."""
 
     def __init__(self, tables: Sequence[spec.Table]) -> None:
@@ -111,28 +123,22 @@ class _Tables:
                 raise invalid("ambiguous-table", message)
 
 
-def choose_columns(entry: spec.Table, schema: pa.Schema, note: Note) -> pa.Schema:
-    """In the source's order."""
-    chosen: set[str] = set()
+def listed_columns(entry: spec.Table, schema: pa.Schema, note: Note) -> set[str]:
+    """The columns that "columns" names."""
+    listed: set[str] = set()
+    columns = names.Index((name, name) for name in schema.names)
     inner = [str(path) for path, _ in paths.walk(schema) if len(path.steps) > 1]
-    typed = [column.name for column in entry.columns if column.type]
+    typed = {column.name for column in entry.columns if column.type}
     for word in entry.listed:
-        if word in typed and not names.matches(word, schema.names) and names.matches(word, inner):
+        found = columns.matches(word)
+        if word in typed and not found and names.matches(word, inner):
             continue  # It gives a nested field its type, and selects nothing.
         try:
-            name = names.resolve(word, schema.names, "column")
+            name = names.resolve(word, found or schema.names, "column")
         except JobError as failure:
             note(failure.findings[0].at(None, word))
             continue
-        if name in chosen:
+        if name in listed:
             note(error("repeated-column", f'"columns" lists {quote(name)} twice. Keep one.', name))
-        chosen.add(name)
-    if entry.takes_unlisted:
-        return schema
-    if chosen and (behind := [name for name in schema.names if name not in chosen]):
-        message = (
-            f'Left behind: {names.listing(behind)}. To settle that, list it under "columns", and '
-            "drop it if it should stay behind."
-        )
-        note(warning("column-left-behind", message, behind[0]))
-    return pa.schema(field for field in schema if field.name in chosen)
+        listed.add(name)
+    return listed

@@ -9,8 +9,10 @@ import pyarrow as pa
 from beam_xform.connectors.base import OutputTable, SourceTable, Usage
 from beam_xform.job import spec
 from beam_xform.model import paths, types
+from beam_xform.model.catalogue import ForeignKey
 from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Chain, Entry, source_words
+from beam_xform.plan.chain import Chain, Entry
+from beam_xform.plan.decisions import Decisions
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class TablePlan:
     qualified_name: str
     """In the source, as foreign keys have it."""
     source: SourceTable
+    usage: Usage
     selection: spec.Table
     """Its entry in the job's "tables"."""
     entries: Sequence[Entry]
@@ -25,7 +28,10 @@ class TablePlan:
     output: OutputTable
     key: tuple[str, ...]
     """The primary key, by the source's names."""
-    allowed_in_clear: frozenset[Path] = frozenset()
+    foreign_keys: Sequence[ForeignKey]
+    """The source's own, and the job's "references"."""
+    decisions: Decisions
+    allowed_in_clear: frozenset[Path]
 
     @property
     def name(self) -> str:
@@ -38,7 +44,7 @@ class TablePlan:
         """The same table, with paths into the JSON that passes to a text target unparsed."""
         if types.JSON not in self.source.schema.types:
             return self
-        source = self.source.used_for(Usage(source_words(self.entries)))
+        source = self.source.used_for(replace(self.usage, keeps_spelling=False))
         if len(list(paths.walk(source.schema))) <= len(list(paths.walk(self.source.schema))):
             return self
         selected = pa.schema(map(source.schema.field, self.chain.source.names))

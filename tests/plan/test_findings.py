@@ -165,6 +165,6 @@ def test_the_mapping_of_columns(project):
     result = project.job(*entries, columns=["objkey", "id"]).succeeds("validate", "--json")
     (table,) = json.loads(result.stdout)["tables"]
     assert [tuple(column.values()) for column in table["columns"] if column["targetName"]] == [
-        ("id", "long", "key", "string"),
-        (None, None, "u", "string"),
+        ("id", "long", "key", "string", "protected", "entry 2"),
+        (None, None, "u", "string", "protected", "entry 3"),
     ]

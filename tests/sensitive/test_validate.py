@@ -182,7 +182,7 @@ def test_each_calculation_stands_on_its_own_columns_line(project):
     project.job(first, second, "drop key", "rename b c", "mask c left * 4")
     lines = [" ".join(line.split()) for line in project.succeeds("validate").stdout.splitlines()]
     assert lines[3:6] == [
-        "key string → (dropped) drop",
-        "(calculated) → a string calculate from key",
-        "(calculated) → c string calculate from key, rename, mask",
+        "key string → (dropped) drop entry 3",
+        "(calculated) → a string calculate from key entry 1",
+        "(calculated) → c string calculate from key, rename, mask entry 2",
     ]

@@ -38,7 +38,7 @@ def combined(schemas: Mapping[str, pa.Schema], reader: Reader, note: Note) -> pa
         for name, known in aligned.items():
             if takes_unlisted or request.declaration(known):
                 late += _late_fields(fields[known], own[name], words)
-        if fields and late:
+        if fields and late and not request.decides_every_column:
             note(error("late-column", f"{file} {unexamined(late)}", late[0]))
         present = set(aligned.values())
         if own and (lacking := [name for name in fields if name not in present]):

@@ -75,14 +75,17 @@ class FileTable(SourceTable):
         )
 
     def used_for(self, usage: Usage) -> Self:
-        request = self.reader.request
         keys = {key for path in self.files.paths for key in self.files.partition_values(path)}
-        in_clear = [
-            key
-            for key in keys
-            if not usage.reads(key) and (request.entry.takes_unlisted or request.declaration(key))
-        ]
-        return replace(self, usage=usage, files=replace(self.files, in_clear=frozenset(in_clear)))
+        unselected = set(map(names.fold, usage.unselected))
+        in_clear = frozenset(k for k in keys if not (usage.reads(k) or names.fold(k) in unselected))
+        # The table goes into the graph, and the keys inside a discarded column may be data.
+        variants = {
+            file: frozenset(p for p in fields if not (p.parent.steps and usage.discards(p.column)))
+            for file, fields in self.variants.items()
+        }
+        inferred = self.reader.without_discarded_keys(self.inferred, usage)
+        files = replace(self.files, in_clear=in_clear)
+        return replace(self, usage=usage, files=files, inferred=inferred, variants=variants)
 
     def shares(self) -> list[Piece]:
         sizes = [size for size, _ in storage.each(self.files.paths, self._version)]
@@ -96,7 +99,9 @@ class FileTable(SourceTable):
             yield Piece(self.name, (*share.order, number), extent)
 
     def read(self, piece: Piece, columns: pa.Schema, max_rejects: int) -> Iterator[Chunk]:
-        takes_unlisted = self.reader.request.entry.takes_unlisted
+        takes_unlisted = (
+            self.reader.request.entry.takes_unlisted and not self.usage.leaves_unseen_behind
+        )
         selection = Selection(columns, self.schema.names, takes_unlisted, max_rejects)
         found = (rows for span in piece.extent for rows in self._rows(span, selection))
         chunks = (

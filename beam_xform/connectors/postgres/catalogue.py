@@ -88,15 +88,18 @@ WHERE i.indrelid = ANY (%s::oid[]) AND i.indisunique AND i.indisvalid AND i.indp
 ORDER BY i.indexrelid, k.place
 """
 
+# A key that is declared on a partition, or refers to one, counts for the whole table too.
 _FOREIGN = """
-SELECT f.conrelid, f.oid, n.nspname || '.' || c.relname, a.attname, b.attname
-FROM pg_constraint f
+SELECT given, f.oid, n.nspname || '.' || c.relname, a.attname, b.attname
+FROM unnest(%s::oid[]) AS given
+  CROSS JOIN LATERAL (SELECT given UNION SELECT relid FROM pg_partition_tree(given)) AS part (oid)
+  JOIN pg_constraint f ON f.conrelid = part.oid AND f.contype = 'f'
   CROSS JOIN unnest(f.conkey, f.confkey) WITH ORDINALITY AS k (own, other, place)
-  JOIN pg_class c ON c.oid = f.confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_class c ON c.oid = ANY (ARRAY[f.confrelid, pg_partition_root(f.confrelid)::oid])
+  JOIN pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_attribute a ON a.attrelid = f.conrelid AND a.attnum = k.own
   JOIN pg_attribute b ON b.attrelid = f.confrelid AND b.attnum = k.other
-WHERE f.conrelid = ANY (%s::oid[]) AND f.contype = 'f'
-ORDER BY f.oid, k.place
+ORDER BY f.oid, c.oid, k.place
 """
 
 # The pages and the rows of a table, or of each of its partitions. Until it has been analysed, a

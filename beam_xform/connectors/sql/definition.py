@@ -116,4 +116,4 @@ def keys_from(unique: Iterable[Sequence[Any]], foreign: Iterable[Sequence[Any]])
     for (_, table), rows in groupby(foreign, lambda row: row[:2]):
         columns, referenced = zip(*(row[2:] for row in rows), strict=True)
         references.append(ForeignKey(columns, table, referenced))
-    return Keys(primary, tuple(others), tuple(references))
+    return Keys(primary, tuple(others), tuple(dict.fromkeys(references)))

@@ -51,9 +51,10 @@ class DatabaseSource(Source):
 
     def discover(self, requests: Sequence[Request], findings: Findings) -> dict[str, SourceTable]:
         database, catalogue = self.database, dict[str, SourceTable]()
-        self.discovered = [request.found for request in requests]
+        wanted = [request.found for request in requests]
+        self.discovered += wanted
         with database.session("read its catalogue") as session:
-            definition_of = database.catalogue(session, self.discovered)
+            definition_of = database.catalogue(session, wanted)
             for request in requests:
                 name, note = request.name, findings.about(request.name)
                 with findings.catching(name), database.explaining("read the table"):

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
@@ -180,7 +180,7 @@ def _in_documents(chain: Chain) -> Iterator[tuple[Path, InDocuments]]:
 
 
 def with_sensitive_columns(plan: Plan) -> Plan:
-    return replace(plan, findings=[*plan.findings, *Survey(plan.job.max_rejects).findings(plan)])
+    return plan.noting(Survey(plan.job.max_rejects).findings(plan))
 
 
 _YEAR_FIRST = re.compile(r"(19|20)\d\d(\D|\d{4}$)")

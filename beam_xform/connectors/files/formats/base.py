@@ -146,6 +146,10 @@ class Reader(ABC):
         """Adds the columns that the job names and that the start of each file did not show."""
         return schema
 
+    def without_discarded_keys(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
+        """Forgets what is inside the columns that the job discards, if the format allows."""
+        return schema
+
     def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
         """Chooses the types that depend on how the job uses a column, or that no value showed."""
         return schema

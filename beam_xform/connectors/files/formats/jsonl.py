@@ -207,6 +207,13 @@ class JsonlReader(LineReader):
                 found[field.name] = self.common_type(found.get(field.name, field.type), field.type)
         return pa.schema(found)
 
+    def without_discarded_keys(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
+        def forgets(field: pa.Field) -> bool:
+            has_keys = any(pa.types.is_struct(inner.type) for inner in types.walk(field))
+            return has_keys and usage.discards(field.name)
+
+        return pa.schema(f.with_type(types.JSON) if forgets(f) else f for f in schema)
+
     def settled(self, schema: pa.Schema, usage: Usage) -> pa.Schema:
         return pa.schema(self._settled(field.name, field.type, usage) for field in schema)
 

@@ -1,0 +1,104 @@
+"""Decides each column once: by its table's own entries, by a key that it follows, or by a rule."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from beam_xform.errors import Finding, error
+from beam_xform.job import Job, spec
+from beam_xform.model import names, paths, types
+from beam_xform.model.findings import Findings
+from beam_xform.model.paths import Path
+from beam_xform.plan.decisions import Decider, Decision, Decisions, Described
+from beam_xform.plan.following import Following
+from beam_xform.plan.rules import Rule
+
+DROP = (spec.Action(directive="drop"),)
+
+
+class Policy:
+    def __init__(self, job: Job, findings: Findings) -> None:
+        self._job, self._findings = job, findings
+        self._rules: list[Rule] = []
+        for number, settings in enumerate(job.rules, 1):
+            with findings.catching():
+                self._rules.append(Rule.checked(number, settings))
+        self._matched: set[int] = set()
+
+    @property
+    def is_sound(self) -> bool:
+        return len(self._rules) == len(self._job.rules)
+
+    @property
+    def actions(self) -> list[spec.Action]:
+        return [action for rule in self._rules for action in rule.actions]
+
+    def decide(self, tables: Mapping[str, Described]) -> dict[str, Decisions]:
+        """`tables` go by their qualified names."""
+        alone = {name: self._decide_alone(table) for name, table in tables.items()}
+        if not self._job.follow_keys:
+            return dict(alone)
+        following = Following(tables, alone, self._findings)
+        return {name: {**alone[name], **following.decisions(name)} for name in tables}
+
+    def inside_documents(self, table: Described, leaf: Path) -> dict[str, Decision]:
+        """The rules for paths into a column of JSON, by the rest of each path."""
+        found: dict[str, Decision] = {}
+        if paths.field_at(table.source.schema, leaf).type in (types.JSON, pa.string()):
+            for rule in self._rules:
+                for rest in rule.paths_inside(leaf):
+                    if rule.covers([table.choice.found.table, *table.choice.spellings]):
+                        self._matched.add(rule.number)
+                        decision = Decision(Decider.RULE, str(rule.number), rule.actions)
+                        found.setdefault(names.fold(rest), decision)
+        return found
+
+    def unmatched(self) -> Iterator[Finding]:
+        """A slip in a glob, or a renamed column, would otherwise let values out in clear."""
+        for rule in self._rules:
+            if not (rule.number in self._matched or rule.settings.optional):
+                yield error(
+                    "unmatched-rule",
+                    f"Rule {rule.number} matches no column: {names.listing(rule.settings.columns)} "
+                    f"in {names.listing(rule.settings.tables)}. "
+                    'Correct it, or set "optional": true.',
+                )
+
+    def _decide_alone(self, table: Described) -> dict[Path, Decision]:
+        matches, decisions = self._first_matches(table), {}
+        for leaf in paths.leaves(table.source.schema):
+            inside = self.inside_documents(table, leaf)
+            if steps := table.chain.changing(leaf):
+                decision = Decision(Decider.ENTRY, str(steps[0].directive.index + 1))
+            elif leaf in matches:
+                rule, scope = matches[leaf]
+                decision = Decision(Decider.RULE, str(rule.number), rule.actions, scope)
+            elif protecting := [each for each in inside.values() if each.actions]:
+                decision = replace(protecting[0], actions=())
+            elif leaf.column in table.listed:
+                decision = Decision(Decider.COLUMNS)
+            elif any(allowed.holds(leaf) for allowed in table.allowed):
+                decision = Decision(Decider.ALLOW_UNMASKED)
+            else:
+                omits = self._job.unclassified == "omit"
+                decision = Decision(Decider.UNCLASSIFIED, actions=DROP if omits else ())
+            decisions[leaf] = decision
+        return decisions
+
+    def _first_matches(self, table: Described) -> dict[Path, tuple[Rule, Path]]:
+        """For each field, the first rule that matches it or a field around it, and which."""
+        covering = [
+            rule
+            for rule in self._rules
+            if rule.covers([table.choice.found.table, *table.choice.spellings])
+        ]
+        first: dict[Path, tuple[Rule, Path]] = {}
+        for path, field in paths.walk(table.source.schema) if covering else ():
+            name = names.fold(str(path))
+            own = [(rule, path) for rule in covering if rule.matches(name, field.type)]
+            self._matched.update(rule.number for rule, _ in own)
+            around = [first[path.parent]] if path.parent in first else []
+            if candidates := [*around, *own]:
+                first[path] = min(candidates, key=lambda match: match[0].number)
+        return first
