@@ -126,7 +126,6 @@ class _Assessment:
                 self.last = self.target.report()
             if job.mode == "changes":
                 self.planner.state = State.of(self.last)
-                self.planner.starts_afresh = self.replace
 
     @property
     def goes_on_from(self) -> State | None:
