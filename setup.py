@@ -10,7 +10,9 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=find_packages(include=["beam_xform", "beam_xform.*"]),
-    package_data={"beam_xform": ["py.typed", "job/schema.json", "editor/assets/*"]},
+    package_data={
+        "beam_xform": ["py.typed", "job/schema.json", "editor/assets/*", "transforms/fake/words/*"]
+    },
     install_requires=[
         "apache-beam>=2.73,<2.79",
         "click>=8.2",

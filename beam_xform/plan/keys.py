@@ -138,8 +138,7 @@ def _review_join(
 def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:
     directives = (step.directive for step in chain.steps_in(column))
     first = next((directive for directive in directives if directive.signature.uses_key), None)
-    # Scrambled letters do not depend on their case.
-    return first is not None and first.keyword != "scramble" and not first.arguments.get("lower")
+    return first is not None and not first.signature.ignores_case
 
 
 def _merging(chain: Chain, column: str, key: Sequence[str]) -> list[Directive]:

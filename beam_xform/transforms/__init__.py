@@ -12,6 +12,7 @@ from beam_xform.transforms.clamp import Clamp
 from beam_xform.transforms.directive import Directive, keyword_of
 from beam_xform.transforms.drop import Drop
 from beam_xform.transforms.encrypt import Encrypt
+from beam_xform.transforms.fake import Fake
 from beam_xform.transforms.filter import Filter, FilterByComparison, FilterByNull
 from beam_xform.transforms.map import Map
 from beam_xform.transforms.mask import Mask
@@ -34,6 +35,7 @@ DIRECTIVES: tuple[type[Directive], ...] = (
     Anonymize,
     Scramble,
     Encrypt,
+    Fake,
     Shift,
     Truncate,
     Bucket,

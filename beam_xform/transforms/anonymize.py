@@ -1,11 +1,9 @@
 import hashlib
 import math
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, invalid, warning
 from beam_xform.model import arrays, types
@@ -13,12 +11,8 @@ from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.parameters import After, Column, Flag, Name, Number, Optional
-from beam_xform.transforms.pseudonyms import Pseudonymiser, has_fixed_bytes
+from beam_xform.transforms.pseudonyms import Pseudonymiser, folded, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, ValueDirective
-
-_WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
 
 
 class Anonymize(ValueDirective):
@@ -51,7 +45,9 @@ class Anonymize(ValueDirective):
 
     def __init__(self, text: str, index: int, pseudonymiser: Pseudonymiser) -> None:
         super().__init__(text, index, pseudonymiser)
-        self.signature = replace(self.signature, uses_subkey=bool(self.domain))
+        self.signature = replace(
+            self.signature, uses_subkey=bool(self.domain), ignores_case=self.lower
+        )
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         super().check(schema, path)
@@ -75,20 +71,9 @@ class Anonymize(ValueDirective):
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         if self.lower and types.plain(values.type) == pa.string():
-            values = _folded(arrays.plain(values))
+            values = folded(arrays.plain(values))
         digests = self.pseudonymiser(values, self.domain)
         return Changed(arrays.characters(digests, 0, self.length) if self.length else digests)
-
-
-def _folded(text: pa.StringArray) -> pa.StringArray:
-    text = pc.utf8_trim(text, _WHITE_SPACE)
-    # Arrow can lower the case, but not fold it: ß must become ss.
-    return arrays.patch(
-        pc.ascii_lower(text),
-        pc.invert(pc.string_is_ascii(text)),
-        text,
-        lambda value: unicodedata.normalize("NFC", value).casefold(),
-    )
 
 
 def _collision_chance(values: int, digits: int) -> str:

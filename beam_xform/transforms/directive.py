@@ -90,6 +90,8 @@ class Signature:
     """Whether some values make their row a bad one."""
     looks_real: bool = False
     """Whether every value is replaced, by one that may well be another row's real value."""
+    ignores_case: bool = False
+    """Whether the results for Abc and abc differ in their case at most."""
 
 
 @dataclass(frozen=True)

@@ -175,8 +175,8 @@ class Number(Parameter[int]):
 
 
 class Choice(Parameter[str]):
-    def __init__(self, *choices: str) -> None:
-        super().__init__("|".join(choices))
+    def __init__(self, *choices: str, role: str = "") -> None:
+        super().__init__(role or "|".join(choices))
         self.choices = choices
 
     def read(self, words: Words) -> str:

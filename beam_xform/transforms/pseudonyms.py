@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,6 +22,9 @@ from beam_xform.model.text import as_text
 MIN_KEY_BYTES = 16
 NATIVE_FROM = 10_000
 """Fewer values than this are hashed before Polars would have been imported."""
+_WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 
 
 def has_fixed_text(kind: pa.DataType) -> bool:
@@ -38,6 +42,18 @@ def fixed_text(values: pa.Array) -> pa.StringArray:
     if pa.types.is_decimal(values.type) and values.type.scale > 0:
         return pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
     return text
+
+
+def folded(text: pa.StringArray) -> pa.StringArray:
+    """Trimmed, in NFC, and with its case folded."""
+    text = pc.utf8_trim(text, _WHITE_SPACE)
+    # Arrow can lower the case, but not fold it: ß must become ss.
+    return arrays.patch(
+        pc.ascii_lower(text),
+        pc.invert(pc.string_is_ascii(text)),
+        text,
+        lambda value: unicodedata.normalize("NFC", value).casefold(),
+    )
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Scramble(Reversible):
         uses_subkey=True,
         may_reject=True,
         looks_real=True,
+        ignores_case=True,
     )
     examples = (
         Example("scramble c", {"c": "AB-1234-xy"}, {"c": "BE-2465-xd"}),
