@@ -33,6 +33,15 @@ def command(job: Mapping[str, Any], as_json: bool, flags: Sequence[str]) -> int:
 
 def _say(verdict: Verdict) -> None:
     common.say_findings(verdict.findings, err=False)
+    for each in verdict.risk:
+        smallest = f", the smallest of {names.count(each.smallest, 'row')}" if each.smallest else ""
+        click.echo(
+            common.printable(
+                f"Risk in {each.table}, over {names.listing(each.columns)}: "
+                f"{names.count(each.groups, 'group')}{smallest}; "
+                f"{names.count(each.rowsUnderK, 'row')} in groups under {each.k:,}."
+            )
+        )
     for heading, scopes in [("Checked:", verdict.checked), ("Not checked:", verdict.unchecked)]:
         click.echo(heading)
         for scope in scopes:

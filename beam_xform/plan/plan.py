@@ -10,7 +10,7 @@ from beam_xform.connectors.base import ChangeLog, Report, Source, SourceTable, T
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
 from beam_xform.model.findings import Findings, acknowledged
-from beam_xform.plan import changes, exposure, history, keys
+from beam_xform.plan import changes, exposure, history, keys, risk
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
@@ -34,6 +34,7 @@ class Plan:
     """In "changes" mode."""
     strict: bool = False
     """Whether a warning that the job does not acknowledge keeps the run from committing."""
+    groupings: Sequence[risk.Grouping] = ()
 
     @classmethod
     def of(cls, job: Job, *, replace: bool = False, launcher_waits: bool = True) -> Self:
@@ -52,8 +53,12 @@ class Plan:
             findings.gather(work.review_target(source))
             findings.gather(exposure.review(work.tables))
             findings.gather(work.review_history())
+            work.plan_risk(source)
         shared = planner.lookups, planner.keyed
-        return cls(job, [], work.tables, work.target, *shared, source, work.log).noting(findings)
+        plan = cls(
+            job, [], work.tables, work.target, *shared, source, work.log, groupings=work.groupings
+        )
+        return plan.noting(findings)
 
     def noting(self, findings: Iterable[Finding]) -> Self:
         """With those findings too."""
@@ -106,6 +111,7 @@ class _Assessment:
         self.choices: list[Choice] = []
         self.others: list[Choice] = []
         self.tables: list[TablePlan] = []
+        self.groupings: list[risk.Grouping] = []
 
     def open(self) -> None:
         job, findings = self.job, self.findings
@@ -135,6 +141,12 @@ class _Assessment:
         self.tables = self.planner.tables(self.choices, self.others, source, self.target)
         if self.target and self.tables:
             self.target = self.target.for_tables(table.name for table in self.tables)
+
+    def plan_risk(self, source: Source) -> None:
+        if self.target and self.planner.is_complete:
+            with self.findings.catching():
+                risk.check_is_countable(self.job, self.target, source.has_rows)
+            self.groupings = list(risk.groupings(self.job, self.tables, self.findings))
 
     def review_source(self, source: Source) -> Iterator[Finding]:
         job, tables = self.job, self.tables

@@ -54,7 +54,7 @@ def _verification(plan: Plan, verdict_path: str, spill_folder: str | None) -> Ve
         raise RunError("The target holds no finished run. Run the job first.")
     if report["keyFingerprint"] != plan.key_fingerprint:
         raise RunError("The target was written with another key. Verify it with that key.")
-    survey = Survey.of(plan.tables, target)
+    survey = Survey.of(plan.tables, target, plan.groupings)
     buckets = Buckets.holding(_likely_digests(plan, survey, report), spill_folder)
     checker = Checker(survey, target, plan.pseudonymiser, buckets)
     found = TableReader(survey.found, {name: table.schema for name, table in survey.found.items()})
@@ -63,7 +63,8 @@ def _verification(plan: Plan, verdict_path: str, spill_folder: str | None) -> Ve
 
 def _likely_digests(plan: Plan, survey: Survey, report: Report) -> int:
     entries = report["tables"]
-    counted = sum(entries.get(field.table, {}).get("read", 0) for field in survey.fields)
+    tables = [*(field.table for field in survey.fields), *(each.table for each in plan.groupings)]
+    counted = sum(entries.get(table, {}).get("read", 0) for table in tables)
     # The report of a job in changes mode counts only its last pass.
     return max(counted, _PRESUMED_DIGESTS if plan.job.mode == "changes" else 0)
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from beam_xform import monitor, storage
 from beam_xform.connectors.base import Target
-from beam_xform.engine.verify import digests, mentions, rows, scope
+from beam_xform.engine.verify import digests, groups, mentions, rows, scope
 from beam_xform.engine.verify.buckets import Buckets, Parcel
 from beam_xform.engine.verify.leaks import Evidence, Leaks
 from beam_xform.engine.verify.survey import Field, Role, Survey, protection_of, protectors
@@ -60,18 +60,23 @@ class Checker:
 
     def join(self, bucket: tuple[int, Iterable[bytes]]) -> Evidence:
         with monitor.step("look for protected values"):
-            return self._leaks.join(self.buckets.collect(*bucket))
+            records = self.buckets.collect(*bucket)
+            is_group = records["sort"] == digests.Sort.GROUP
+            return self._leaks.join(records[~is_group]) + groups.join(records[is_group])
 
     def judge(self, total: Evidence, verdict_path: str) -> None:
         with monitor.step(f"write the verdict to {verdict_path}"):
             survey, found = self.survey, Counter(total)
             differences = list(self._differences(found))
             sound = survey.tables.keys() - {finding.table for finding in differences}
+            risk = [groups.sizes(*numbered, found) for numbered in survey.countable.items()]
+            small = [finding for counted in risk for finding in groups.judge(counted)]
             verdict = Verdict(
-                [*survey.findings(), *differences, *self._disclosures(found, sound)],
+                [*survey.findings(), *differences, *self._disclosures(found, sound), *small],
                 [RowCount(name, found["found", name, "rows"]) for name in survey.tables],
                 list(scope.checked(survey, found)),
                 list(scope.unchecked(survey, found, self.target.settings.soft_deletes)),
+                risk,
             )
             with storage.create(verdict_path) as file:
                 file.write(verdict.to_json())
@@ -118,6 +123,10 @@ class Checker:
         outputs = self._searched(columns, key)
         if table := self.survey.tables.get(name):
             outputs.append(_sums("found", name, batch.select(table.intact), key))
+        for number, grouping in self.survey.countable.items():
+            if grouping.table == name:
+                keys = groups.keys(batch.select(self.survey.stored_columns(grouping)))
+                outputs += self.buckets.send(digests.of_groups(number, keys, key))
         return outputs
 
     def _searched(self, fields: Sequence[tuple[int, pa.Table]], key: bytes) -> Outputs:

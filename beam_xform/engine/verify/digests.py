@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from beam_xform.engine.verify.buckets import RECORD, Records
@@ -29,6 +30,8 @@ class Sort(IntEnum):
     """An e-mail address or a long number, which nobody has by chance."""
     DAY = 4
     """A date, or a timestamp at midnight."""
+    GROUP = 5
+    """It is no value, but a row's key for "risk". Its field is the number of that entry."""
 
 
 def of_protected(pieces: pl.DataFrame, key: bytes) -> Records:
@@ -57,6 +60,11 @@ def of_found(pieces: pl.DataFrame, key: bytes) -> Records:
         within = within.explode("text").filter(text != pl.col("whole")).drop("whole")
         pieces = pl.concat([pieces, within])
     return _records(_counted(pieces), pl.lit(Sort.FOUND.value), key)
+
+
+def of_groups(number: int, keys: pa.StringArray, key: bytes) -> Records:
+    counted = pl.DataFrame({"text": keys}).lazy().group_by("text").len("cells")
+    return _records(counted.with_columns(field=number), pl.lit(Sort.GROUP.value), key)
 
 
 def _counted(pieces: pl.DataFrame) -> pl.LazyFrame:

@@ -22,6 +22,11 @@ def checked(survey: Survey, found: Evidence) -> Iterator[Scope]:
         "These columns, for the words of the same row's protected values",
         (field.place for n, field in enumerate(survey.fields) if found["searched", n]),
     )
+    yield from _scope(
+        Topic.GROUP_SIZES,
+        "How many rows share their values of these columns",
+        (Place(each.table, name) for each in survey.countable.values() for name in each.columns),
+    )
 
 
 def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iterator[Scope]:
@@ -61,6 +66,12 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
         Topic.ALLOWED_COLUMNS,
         'Leaks into the columns in "allowUnmasked"',
         (f.place for _, table in tables for f in table.target_fields() if table.is_allowed(f)),
+    )
+    uncounted = [each for n, each in enumerate(survey.groupings) if n not in survey.countable]
+    yield from _scope(
+        Topic.GROUP_SIZES,
+        "How many rows share their values of these columns, as one is missing or has another type",
+        (Place(each.table, name) for each in uncounted for name in each.columns),
     )
     if keeps_deleted_rows:
         yield Scope(Topic.DELETED_ROWS, "Rows that the target keeps and flags as deleted")

@@ -15,6 +15,7 @@ from beam_xform.errors import Finding, error, warning
 from beam_xform.model import arrays, documents, names, paths, types
 from beam_xform.model.paths import Path, Steps
 from beam_xform.plan import Chain, TablePlan
+from beam_xform.plan.risk import Grouping
 from beam_xform.transforms.directive import Directive, Protection, Signature
 from beam_xform.transforms.in_documents import InDocuments
 
@@ -86,6 +87,11 @@ class TableSurvey:
         stored = set(self.stored)
         return [name for name in self.written.table.schema.names if name not in stored]
 
+    @cached_property
+    def stored_as(self) -> dict[str, str]:
+        """The target's own name for each of the job's columns."""
+        return dict(zip(self.plan.chain.target.names, self.stored, strict=False))
+
     @property
     def unselected(self) -> list[str]:
         selected = set(self.plan.chain.source.names)
@@ -102,9 +108,8 @@ class TableSurvey:
 
     def target_fields(self) -> Iterator[Field]:
         name, chain, intact = self.plan.name, self.plan.chain, set(self.intact)
-        stored_as = dict(zip(chain.target.names, self.stored, strict=False))
         for path in _leaves(chain.target):
-            kind, column = chain.target.field(path.column).type, stored_as[path.column]
+            kind, column = chain.target.field(path.column).type, self.stored_as[path.column]
             origin = chain.origins[path]
             parts = tuple(filter(None, protectors(chain, origin)))
             if column in intact and origin and parts:
@@ -152,16 +157,17 @@ class TableSurvey:
 class Survey:
     tables: Mapping[str, TableSurvey]
     strays: Sequence[Stray]
+    groupings: Sequence[Grouping]
 
     @classmethod
-    def of(cls, plans: Sequence[TablePlan], target: Target) -> Self:
+    def of(cls, plans: Sequence[TablePlan], target: Target, groupings: Sequence[Grouping]) -> Self:
         contents = list(target.written([plan.output for plan in plans]))
         written = {each.table.name: each for each in contents if isinstance(each, Written)}
         tables = {}
         for plan in plans:
             stored = target.as_stored(plan.output, arrays.empty_batch(plan.output.schema))
             tables[plan.name] = TableSurvey(plan, stored.schema.names, written[plan.name])
-        return cls(tables, [each for each in contents if isinstance(each, Stray)])
+        return cls(tables, [each for each in contents if isinstance(each, Stray)], groupings)
 
     @property
     def found(self) -> dict[str, SourceTable]:
@@ -181,6 +187,18 @@ class Survey:
             columns = content.schema.names
             fields += [Field(Role.FOREIGN, content.name, Path((n,)), None, n) for n in columns]
         return fields
+
+    @cached_property
+    def countable(self) -> dict[int, Grouping]:
+        """The groupings whose columns are all intact, by their numbers."""
+        return {
+            number: grouping
+            for number, grouping in enumerate(self.groupings)
+            if set(self.stored_columns(grouping)) <= set(self.tables[grouping.table].intact)
+        }
+
+    def stored_columns(self, grouping: Grouping) -> list[str]:
+        return [self.tables[grouping.table].stored_as[name] for name in grouping.columns]
 
     def fields_of(self, table: str, *roles: Role) -> list[tuple[int, Field]]:
         return [(n, field) for n, field in self._by_table.get(table, ()) if field.role in roles]

@@ -17,6 +17,7 @@ class Topic(StrEnum):
     ROWS = "rows"
     PROTECTED_VALUES = "protected-values"
     OWN_ROW_MENTIONS = "own-row-mentions"
+    GROUP_SIZES = "group-sizes"
     OTHER_ROW_MENTIONS = "other-row-mentions"
     LEFT_VISIBLE = "left-visible"
     EXTRA_TEXT = "extra-text"
@@ -55,11 +56,36 @@ class RowCount:
 
 
 @dataclass(frozen=True)
+class Band:
+    """The groups that have from `least` to `most` rows. The last band has no upper end."""
+
+    least: int
+    most: int | None
+    groups: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class GroupSizes:
+    """What an entry of "risk" counted. The names are those of `--json`."""
+
+    table: str
+    columns: Sequence[str]
+    k: int
+    groups: int
+    smallest: int | None
+    groupsUnderK: int
+    rowsUnderK: int
+    histogram: Sequence[Band]
+
+
+@dataclass(frozen=True)
 class Verdict:
     findings: list[Finding]
     tables: list[RowCount]
     checked: list[Scope]
     unchecked: list[Scope]
+    risk: list[GroupSizes]
 
     @property
     def errors(self) -> list[Finding]:
