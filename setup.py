@@ -11,13 +11,20 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["beam_xform", "beam_xform.*"]),
     package_data={
-        "beam_xform": ["py.typed", "job/schema.json", "editor/assets/*", "transforms/fake/words/*"]
+        "beam_xform": [
+            "py.typed",
+            "job/schema.json",
+            "editor/assets/*",
+            "cli/page/page.*",
+            "transforms/fake/words/*",
+        ]
     },
     install_requires=[
         "apache-beam>=2.73,<2.79",
         "click>=8.2",
         "cryptography>=42",
         "fastavro[codecs]>=1.12",
+        "jinja2>=3.1",
         "msgspec>=0.19",
         "numpy>=1.26",
         "phonenumbers>=9",

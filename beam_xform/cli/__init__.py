@@ -98,16 +98,19 @@ def run_command(
 @main.command(cls=JobCommand, context_settings=WITH_BEAM_OPTIONS)
 @job_options
 @as_json
+@click.option("--html", type=click.Path(dir_okay=False), help="Also write a page for a reviewer.")
 @click.option("-v", "--verbose", count=True, help="Show Beam's log; twice for debug level.")
 @click.argument("beam_options", nargs=-1, type=click.UNPROCESSED)
-def verify_command(as_json: bool, verbose: int, beam_options: tuple[str], **job: Any) -> int:
+def verify_command(
+    as_json: bool, html: str | None, verbose: int, beam_options: tuple[str], **job: Any
+) -> int:
     """Check the finished output against its source, and look for protected values in clear.
 
     Other options are Beam's.
     """
     from beam_xform.cli.verify import command
 
-    return command(job, as_json, beam_options)
+    return command(job, as_json, html, beam_options)
 
 
 @main.command(cls=JobCommand)

@@ -3,8 +3,9 @@ from dataclasses import asdict
 from typing import Any
 
 import click
+from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_xform.cli import common, progress
+from beam_xform.cli import common, page, progress
 from beam_xform.engine.verify import verify
 from beam_xform.engine.verify.verdict import Verdict
 from beam_xform.job import Job
@@ -14,21 +15,31 @@ from beam_xform.pipeline.options import parse_options
 from beam_xform.plan import Plan
 
 
-def command(job: Mapping[str, Any], as_json: bool, flags: Sequence[str]) -> int:
+def command(job: Mapping[str, Any], as_json: bool, html: str | None, flags: Sequence[str]) -> int:
     options = parse_options(flags)
     loaded = Job.load(**job)
     # For a job in changes mode, to replace would be to forget which columns it has.
     plan = Plan.of(loaded, replace=loaded.mode == "snapshot")
+    page_path = None if html is None else page.checked_path(html, job["path"], plan)
+    verdict = None
+    try:
+        verdict = _verified(plan, options)
+        if as_json:
+            common.print_json({"valid": not verdict.errors, **asdict(verdict)})
+        else:
+            _say(verdict)
+    finally:
+        if page_path:
+            page.write(page_path, plan, verdict)
+    return common.FAILED if verdict.errors else common.DONE
+
+
+def _verified(plan: Plan, options: PipelineOptions) -> Verdict:
     common.say_findings(workers.checked(plan, options))
     is_local = runner.is_local(options)
     with progress.watching("Verifying", is_local) as monitor:
         execute = runner.Runner(options, monitor).verify
-        verdict = verify(plan, execute, workers.shared_folder(options), is_local)
-    if as_json:
-        common.print_json({"valid": not verdict.errors, **asdict(verdict)})
-    else:
-        _say(verdict)
-    return common.FAILED if verdict.errors else common.DONE
+        return verify(plan, execute, workers.shared_folder(options), is_local)
 
 
 def _say(verdict: Verdict) -> None:

@@ -11,7 +11,7 @@ from beam_xform.job import spec
 from beam_xform.model import paths, types
 from beam_xform.model.catalogue import ForeignKey
 from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Chain, Entry
+from beam_xform.plan.chain import Chain, Entry, Step
 from beam_xform.plan.decisions import Decisions
 
 
@@ -39,6 +39,18 @@ class TablePlan:
 
     def allows_in_clear(self, origin: Path) -> bool:
         return any(allowed.holds(origin) for allowed in self.allowed_in_clear)
+
+    def nameable(self, step: Step) -> Path:
+        """The source field that the step acts on, or else the nearest around it that may be named.
+
+        The name of a record's field may be data, unless it goes out or the job's author wrote it.
+        """
+        assert step.origin, "a calculated column has no source field"
+        path = step.origin
+        if self.entries[step.directive.index].reason:
+            while path.parent.steps and path not in self.chain.origins.values():
+                path = path.parent
+        return path
 
     def opened(self) -> Self:
         """The same table, with paths into the JSON that passes to a text target unparsed."""

@@ -15,6 +15,7 @@ class AnonSplit(Pseudonymous):
     column = SourceColumn("COL")
     delimiter = Delimiter("DELIMITER")
     part = Number("N", least=1)
+    summary = "A code that stands for one part of another column."
     examples = (
         Example('calculate u ANON_SPLIT(c, "_", 2)', {"c": "XXXXX_BOB_YYYYY"}, {"u": "@BOB"}),
         Example('calculate u ANON_SPLIT(c, "_", 4)', {"c": "XXXXX_BOB_YYYYY"}, {"u": ""}),

@@ -14,6 +14,7 @@ class AnonSubstring(Pseudonymous, ByPosition):
     column = SourceColumn("COL")
     first = Number("START", least=1)
     length = Number("LENGTH", least=1)
+    summary = "A code that stands for some characters of another column."
     examples = (
         Example("calculate u ANON_SUBSTRING(c, 2, 2)", {"c": "ABCD"}, {"u": "@BC"}),
         Example("calculate u ANON_SUBSTRING(c, 4, 6)", {"c": "100BOB   0042"}, {"u": "@BOB"}),

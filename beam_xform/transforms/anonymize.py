@@ -21,6 +21,7 @@ class Anonymize(ValueDirective):
     digits; on a key or unique column, `validate` gives the chance that two values then collide."""
 
     keyword = "anonymize"
+    summary = "Replaced by a code. Equal values get equal codes."
     other_spellings = ("anonymise",)
     column = Column("COL")
     lower = Flag("lower")

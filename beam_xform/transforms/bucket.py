@@ -19,6 +19,7 @@ class Bucket(ValueDirective):
     number whose lower edge the type cannot hold makes a bad row."""
 
     keyword = "bucket"
+    summary = "Rounded down to a band, which still shows the rough size."
     column = Column("COL")
     width = Text("WIDTH")
     signature = Signature(

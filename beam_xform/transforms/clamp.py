@@ -19,6 +19,7 @@ class Clamp(ValueDirective):
     column's type, and `-` leaves a side open."""
 
     keyword = "clamp"
+    summary = "Extreme values are moved to a limit. All others stay as they are."
     column = Column("COL")
     least = Text("MIN")
     most = Text("MAX")

@@ -116,6 +116,8 @@ class Directive(beam.DoFn):
     """A subclass declares its parameters as class attributes, in the order of its syntax."""
 
     keyword: str
+    summary: ClassVar[str] = "Changed in a way that the job's author can explain."
+    """What becomes of a value, for a reader who is no engineer. It quotes no argument."""
     variant: ClassVar[str | None] = None
     """Tells it from other directives with the same keyword."""
     other_spellings: ClassVar[tuple[str, ...]] = ()

@@ -20,6 +20,7 @@ class Drop(Directive):
     """Removes the column."""
 
     keyword = "drop"
+    summary = "Removed."
     column = Column("COL")
     signature = Signature(Effect.DROPS, protection=Protection.WHOLE)
     examples = (

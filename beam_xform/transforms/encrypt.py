@@ -21,6 +21,7 @@ class Encrypt(Reversible):
     [the construction](constructions.md#encrypt)."""
 
     keyword = "encrypt"
+    summary = "Encrypted. Equal values stay equal, and the secret key can undo it."
     column = Column("COL")
     domain = Optional(After("domain", Name("NAME")))
     signature = Signature(

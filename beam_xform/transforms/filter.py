@@ -31,6 +31,7 @@ _COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.gre
 
 class _Filter(Directive):
     keyword = "filter"
+    summary = "Decides which rows are copied. This changes no value."
     test: Choice
 
     @classmethod

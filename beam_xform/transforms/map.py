@@ -19,6 +19,7 @@ class Map(ValueDirective):
     key, the last wins."""
 
     keyword = "map"
+    summary = "Swapped for its entry in a lookup table. One with no entry may stay."
     column = Column("COL")
     table = LookupName("LOOKUP")
     key = Name("KEY")

@@ -15,6 +15,7 @@ class Mask(ValueDirective):
     whole."""
 
     keyword = "mask"
+    summary = "Covered, apart from some characters at one end. A short value may stay whole."
     column = Column("COL")
     side = Choice("left", "right")
     character = Character("CHAR")

@@ -11,6 +11,7 @@ class Nullify(ValueDirective):
     their fields can be data, so it becomes text."""
 
     keyword = "nullify"
+    summary = "Emptied."
     column = Column("COL")
     signature = Signature(
         Effect.REPLACES, protection=Protection.WHOLE, keeps_type=True, keeps_length=True

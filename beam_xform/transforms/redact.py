@@ -27,6 +27,7 @@ class Redact(ValueDirective):
     each kind. It can miss: see [Redacting free text](redact.md)."""
 
     keyword = "redact"
+    summary = "Identifiers that are found in the text are blanked out. The rest stays."
     column = Column("COL")
     using = Optional(After("using", OneOrMore(SourceColumn("COL"))))
     model = Optional(After("model", Name("NAME")))

@@ -20,6 +20,7 @@ class Rename(Directive):
     name, ignoring case. A nested field stays in its record."""
 
     keyword = "rename"
+    summary = "Given another name. This changes no value."
     column = Column("COL")
     new = NewName("NEW")
     signature = Signature(Effect.RENAMES, keeps_distinct=True)

@@ -24,6 +24,7 @@ class Replace(ValueDirective):
     values that it changes, and warns if there is none."""
 
     keyword = "replace"
+    summary = "Text that matches a pattern is replaced. The rest stays."
     column = Column("COL")
     pattern = Text("PATTERN")
     text = Text("TEXT")

@@ -26,6 +26,7 @@ class Scramble(Reversible):
     possibilities as `weak`, and warns. See [the construction](constructions.md#scramble)."""
 
     keyword = "scramble"
+    summary = "Replaced by another value of the same shape. The secret key can undo it."
     column = Column("COL")
     domain = Optional(After("domain", Name("NAME")))
     signature = Signature(

@@ -27,6 +27,7 @@ class Set(ValueDirective):
     password hash for a staging database, say."""
 
     keyword = "set"
+    summary = "Replaced by one fixed value."
     column = Column("COL")
     value = Text("VALUE")
     signature = Signature(

@@ -28,6 +28,7 @@ class Shift(ValueDirective):
     `9999-12-31` stand for no date, and stay. See [the construction](constructions.md#shift)."""
 
     keyword = "shift"
+    summary = "Moved by a secret number of days, the same for all of one subject's dates."
     column = Column("COL")
     days = Number("DAYS", least=1)
     subject = After("by", SourceColumn("SUBJECT"))

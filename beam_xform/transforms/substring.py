@@ -21,6 +21,7 @@ class Substring(ByPosition):
     column = SourceColumn("COL")
     first = Number("START", least=1)
     length = Number("LENGTH", least=1)
+    summary = "Some characters of another column, unprotected."
     examples = (
         Example("calculate doc SUBSTRING(c, 1, 5)", {"c": "40017_BOB_00010"}, {"doc": "40017"}),
         Example("calculate doc SUBSTRING(c, 3, 9)", {"c": "ABCD"}, {"doc": "CD"}),

@@ -16,6 +16,7 @@ class Truncate(ValueDirective):
     timestamp with a time zone is truncated on that zone's calendar."""
 
     keyword = "truncate"
+    summary = "Cut down to its year, month or day."
     column = Column("COL")
     period = Choice(*_NUMPY_UNITS)
     signature = Signature(

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from beam_xform import storage
 from beam_xform.connectors.base import Report
@@ -13,6 +13,7 @@ from beam_xform.engine.verify.checks import Checker
 from beam_xform.engine.verify.survey import Survey
 from beam_xform.engine.verify.verdict import Verdict
 from beam_xform.errors import RunError, guard, invalid
+from beam_xform.model.findings import acknowledged
 from beam_xform.plan import Plan
 
 _PRESUMED_DIGESTS = 100_000_000
@@ -42,9 +43,11 @@ def verify(
             if not storage.is_file(path):
                 raise RunError(f"The workers' verdict is out of reach. {SHARE_A_FOLDER}")
             with storage.open_file(path) as file:
-                return Verdict.from_json(file.read())
+                verdict = Verdict.from_json(file.read())
         finally:
             storage.delete([path])
+    findings = [acknowledged(finding, plan.job.acknowledge) for finding in verdict.findings]
+    return replace(verdict, findings=findings)
 
 
 def _verification(plan: Plan, verdict_path: str, spill_folder: str | None) -> Verification:

@@ -100,7 +100,9 @@ class TableSurvey:
     def protected_fields(self) -> Iterator[Field]:
         chain = self.plan.chain
         for path in _leaves(chain.source):
-            around = [s.origin for s in chain.steps_on(path) if s.origin and s.protection]
+            around = [
+                self.plan.nameable(s) for s in chain.steps_on(path) if s.origin and s.protection
+            ]
             for inside in protectors(chain, path):
                 outermost = min(around, key=lambda origin: len(origin.steps))
                 field = Field(Role.PROTECTED, self.plan.name, path, path.on(inside), inside=inside)

@@ -24,6 +24,7 @@ class Fake(ValueDirective):
     and `username` keep different values apart. See [the construction](constructions.md#fake)."""
 
     keyword = "fake"
+    summary = "Replaced by a realistic stand-in. Equal values get equal stand-ins."
     column = Column("COL")
     kind = Choice(*TEMPLATES, role="KIND")
     locale = Optional(After("locale", Choice(*LOCALES, role="L")))
