@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from datetime import datetime
 
 import jsonschema
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from beam_xform import Job
 from tests import generated
 from tests.servers import Sqlite
-from tests.support import COMMAND, ROOT, Project, pseudonym
+from tests.support import COMMAND, ROOT, Project, cli, pseudonym, read_rows
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEMA = ROOT / "beam_xform/job/schema.json"
@@ -46,7 +47,7 @@ def test_the_json_schema_agrees_with_the_model(project):
     (documented,) = blocks(ROOT / "docs/job-file.md", "json")
     for path in [project.write("job.json", documented), *ROOT.glob("pipelines/*/job.json")]:
         validator.validate(job := json.loads(path.read_text("utf-8")))
-        assert Job.load(path).table_transformations
+        assert (loaded := Job.load(path)).table_transformations or loaded.rules
     for flaw in [{"tabels": []}, {"maxRejects": -1}, {"anonymization": {"key": "literal"}}]:
         assert not validator.is_valid(job | flaw)
 
@@ -93,6 +94,49 @@ def test_the_sap_example_gives_an_event_log_that_joins(example):
     locks = [row["USER"] for row in project.rows("LOCKS")]
     assert locks == [pseudonym("KOBI", key), pseudonym("AQUILL", key)]
     assert set(locks) < users.keys()
+
+
+def test_the_health_feed_gives_each_recipient_a_copy_of_their_own(example, monkeypatch):
+    project = example("health-feed")
+    monkeypatch.chdir(project.folder)
+    for command in blocks(ROOT / "docs/feed.md", "sh")[0].splitlines():
+        assert cli(*command.split()[1:]).exit_code == 0
+
+    def stories(patients, visits, notes):
+        """For each note, by way of the joins: its ids, its patient's age and its dates."""
+        patients, visits = ({row["id"]: row for row in rows} for rows in (patients, visits))
+        for note in notes:
+            visit = visits[note["visit_id"]]
+            assert visit["patient_id"] == note["patient_id"]
+            patient = patients[visit["patient_id"]]
+            dates = map(datetime.fromisoformat, (visit["admitted"], note["written"]))
+            yield {note["id"], visit["id"], patient["id"]}, int(patient["age"]), *dates
+
+    tables = ("patients", "visits", "notes")
+    real = list(stories(*(read_rows(project.folder / f"data/{name}.csv") for name in tables)))
+    seen, shifts = {id for ids, *_ in real for id in ids}, []
+    for recipient in ("lab", "insurer"):
+        patients, visits, notes = (project.rows(f"{recipient}/{name}") for name in tables)
+        ids, ages, admitted, written = zip(*stories(patients, visits, notes), strict=True)
+        assert seen.isdisjoint(set.union(*ids))
+        seen.update(*ids)
+        assert ages == (44, 44, 90, 66, 89)
+        moved = [day - story[2] for day, story in zip(admitted, real, strict=True)]
+        assert moved == [day - story[3] for day, story in zip(written, real, strict=True)]
+        assert moved[0] == moved[1] and all(0 < abs(each.days) <= 180 for each in moved)
+        shifts.append(moved)
+        assert list(patients[0]) == ["id", "age", "sex", "postcode"]
+        assert [row["postcode"] for row in patients] == ["100", "941", "606", "021"]
+        assert [row["text"] for row in notes[:4]] == [
+            "Mrs [REDACTED] reports palpitations. Ring [PHONE] with the results.",
+            "Rhythm steady. [REDACTED] wants letters sent to [EMAIL].",
+            "[REDACTED], record [REDACTED], walks with a frame.",
+            "Fever down. Insurer asked for SSN [NATIONAL_ID].",
+        ]
+    assert all(one != other for one, other in zip(*shifts, strict=True))
+
+    project.write("data/visits.csv", "id,patient_id,admitted,discharged,ward,diagnosis,doctor\n")
+    assert 'Nothing decides "doctor"' in project.failure(2)
 
 
 def test_the_policy_s_recipe_for_ci_fails_when_a_migration_adds_a_column(project):
