@@ -93,10 +93,12 @@ class ChangeEntry(TableEdit):
     action: Literal["change"]
     index: int
     directive: str
+    when: str = ""
 
     def edited(self, before: Revision) -> Draft:
         def write(entries: Entries) -> Draft:
-            return before.draft.replacing_entry(place, self.index, entries[0])
+            condition = {"when": self.when} if self.when.strip() else {}
+            return before.draft.replacing_entry(place, self.index, {**entries[0], **condition})
 
         place = before.browser.place(self.table)
         return self._with_column_names(before, write, self.index, [self.directive])

@@ -77,6 +77,7 @@ class TableView:
         needs_cover = any(finding.code == "source-in-clear" for finding in findings)
         return {
             "directive": self.choice.transformations[index].directive,
+            "when": self.choice.transformations[index].when,
             "findings": documents(findings),
             "remedy": self._cover_for(index) if needs_cover else None,
         }

@@ -1,12 +1,15 @@
 """The real page, in Chromium."""
 
 import json
+from datetime import date, timedelta
+from unittest.mock import ANY
 
 import pyarrow as pa
 import pytest
 
-from beam_xform.transforms import DIRECTIVES
+from beam_xform.transforms import DIRECTIVES, parse
 from tests.support import pseudonym
+from tests.transforms.reference import offset
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
@@ -15,6 +18,18 @@ CUSTOMERS = """id,Full Name,ssn,card,pin,state,objkey,email,born,fax,notes,clien
 2,Bo,234-56-7890,5555555555554444,hidden,Atlantis,40018_EVE_00020,b@example.com,01.02.1980,2,y,100
 3,Cy,345-67-8901,4012888888881881,unseen,Alabama,40019_KIM_00030,c@example.com,03.04.1990,3,z,200
 """
+VISIT = {
+    "id": 20240131,
+    "badge": "Zoë",
+    "login": "ada",
+    "name": "Ada Lovelace",
+    "town": "Ockham",
+    "day": date(2024, 1, 31),
+    "age": 104,
+    "note": "Ada of Ockham, at ada@example.com",
+    "zip": "94107-1234",
+    "hash": "$2b$12$x",
+}
 
 
 def button(scope, name):
@@ -69,6 +84,7 @@ def save(page):
 def test_a_job_with_every_directive_is_built_by_clicking_and_runs(project, open_page):
     project.write("data/t.csv", CUSTOMERS)
     project.write("data/old.csv", "id,size\n1,2\n")
+    project.write("data/visits.parquet", pa.Table.from_pylist([VISIT, VISIT | {"age": 9}]))
     project.job()
     page = open_page()
     page.get_by_label("Replicate old").uncheck()
@@ -105,14 +121,50 @@ def test_a_job_with_every_directive_is_built_by_clicking_and_runs(project, open_
     clear = {"New name": "doc", "Start": "1", "Length": "5"}
     transform(page, "objkey", "Calculate SUBSTRING…", clear)
     page.get_by_label("Replicate id", exact=True).uncheck()
+
+    button(page, "Open visits").click()
+    transform(page, "id", "Scramble: Options…", {"Domain": "lab"})
+    transform(page, "badge", "Encrypt")
+    transform(page, "login", "Anonymize: Options…", {"Length": "12"})
+    transform(page, "name", "Fake…", {"Kind": "name"})
+    transform(page, "town", "Fake…", {"Kind": "city", "Locale": "de"})
+    transform(page, "day", "Shift…", {"Days": "30", "Subject column": "id"})
+    transform(page, "age", "Keep a range…", {"Keep rows that are": ">=", "Value": "18"})
+    transform(page, "age", "Clamp…", {"Lower bound": "-", "Upper bound": "90"})
+    transform(page, "age", "Bucket…", {"Width": "20"})
+    transform(page, "note", "Keep by NULL…", {"Keep rows where it": "not-null"})
+    transform(page, "note", "Redact: Options…", {"Own-value columns": "name\ntown"})
+    transform(page, "zip", "Replace…", {"Pattern": r"-\d+"})
+    transform(page, "hash", "Set…", {"Value": "not a hash"})
+    for changed in ({"Only when": "age > 50"}, {"Directive": "set hash none"}):
+        button(page, "Edit transformation 13").click()
+        fill(page, changed)
+        confirm(page, "Apply")
+    expect(entries(page).last).to_have_text("set hash none when age > 50")
     save(page)
 
     expect(page.locator("#command")).to_have_text(f"beam-xform run {project.job_path}")
-    (block,) = json.loads(project.job_path.read_text())["tableTransformations"]
-    saved = block["columnTransformations"]
+    blocks = json.loads(project.job_path.read_text())["tableTransformations"]
+    saved = [entry for block in blocks for entry in block["columnTransformations"]]
     assert saved[0] == {"columnName": "Full Name", "directive": 'rename "Full Name" "short name"'}
-    assert {entry["directive"].split()[0] for entry in saved} == {d.keyword for d in DIRECTIVES}
-    assert list(project.run()["tables"]) == ["t"]
+    assert {type(parse(entry["directive"])) for entry in saved} == set(DIRECTIVES)
+    assert "fake town city locale de" in [entry["directive"] for entry in saved]
+    assert list(project.run()["tables"]) == ["t", "visits"]
+    # The keyed results are those of the manual's examples.
+    assert project.rows("visits") == [
+        {
+            "id": 87708742,
+            "badge": "Gmc74t_p14nZHQAXsDFUSfsxjwI",
+            "login": pseudonym("ada")[:12],
+            "name": "Renee Byrd",
+            "town": ANY,
+            "day": VISIT["day"] + timedelta(offset("20240131", 30)),
+            "age": 80,
+            "note": "[REDACTED] of [REDACTED], at [EMAIL]",
+            "zip": "94107",
+            "hash": "none",
+        }
+    ]
     first, second = project.rows()
     assert second["state"] == "??"
     assert first == {

@@ -12,6 +12,14 @@ const LABELS = {
   NEW: "New name",
   CHAR: "Character",
   KEY: "Key field",
+  MIN: "Lower bound",
+  MAX: "Upper bound",
+  TEXT: "Replacement",
+  by: "Subject column",
+  using: "Own-value column",
+  lower: "Ignore case and surrounding space",
+  "<|<=|>|>=": "Keep rows that are",
+  "is-null|not-null": "Keep rows where it",
   "left|right": "Side to keep",
   "in|not-in": "Keep rows that are",
   "year|month|day": "To the start of the",
@@ -20,7 +28,7 @@ const TYPING_PAUSE_MS = 150;
 
 const labelFor = (role) => LABELS[role] ?? role[0].toUpperCase() + role.slice(1).toLowerCase();
 
-function ordinaryField({ role, choices, optional, many }, initial) {
+function ordinaryField({ role, choices, optional, many, column }, initial) {
   if (choices?.length === 1) {
     const box = h("input", { type: "checkbox" });
     return {
@@ -29,13 +37,18 @@ function ordinaryField({ role, choices, optional, many }, initial) {
     };
   }
   if (many) {
-    const lines = h("textarea", { rows: 4, required: true, spellcheck: "false" });
-    const element = h("div.wide", {}, labelled(`${labelFor(role)}s`, lines, "one on each line"));
+    const lines = h("textarea", { rows: 4, required: !optional, spellcheck: "false" });
+    const hint = `${optional ? "optional, " : ""}one on each line`;
+    const element = h("div.wide", {}, labelled(`${labelFor(role)}s`, lines, hint));
     return { element, read: () => lines.value.split("\n").filter(Boolean) };
   }
-  const control = choices
-    ? select(choices, initial)
-    : textBox({ required: !optional, value: initial });
+  const names = state.table.columns.map(({ targetName }) => targetName).filter(Boolean);
+  const options = column ? names : choices;
+  const control = options
+    ? select(optional || column ? ["", ...options] : options, initial)
+    : textBox({ value: initial });
+  // An empty replacement removes each match.
+  control.required = !optional && role !== "TEXT";
   return fieldOf(labelFor(role), control, optional && "optional");
 }
 

@@ -27,8 +27,9 @@ async function confirmDelete(index) {
   });
 }
 
-function openEntry(index, directive) {
+function openEntry(index, directive, when) {
   const text = textBox({ value: directive, required: true });
+  const condition = textBox({ value: when ?? "", placeholder: "country in DE FR" });
   const keyword = directive.trim().split(/\s/)[0].toLowerCase();
   const forms = state.forms.filter((form) => form.syntax.startsWith(`${keyword} `));
   dialog({
@@ -36,13 +37,14 @@ function openEntry(index, directive) {
     body: [
       labelled("Directive", text),
       (forms.length ? forms : state.forms).map((form) => h("code.muted", {}, form.syntax)),
+      labelled("Only when", condition, "optional; other rows keep their value"),
     ],
     action: "Apply",
-    submit: () => editTable("change", { index, directive: text.value }),
+    submit: () => editTable("change", { index, directive: text.value, when: condition.value }),
   });
 }
 
-function entry({ index, directive, findings, remedy }) {
+function entry({ index, directive, when, findings, remedy }) {
   const [, keyword, rest] = directive.match(/^(\s*\S*)(.*)$/s);
   const labelled = (verb) => ({ "aria-label": `${verb} transformation ${index + 1}` });
   const mend = remedy && remedyButton(remedy);
@@ -50,11 +52,11 @@ function entry({ index, directive, findings, remedy }) {
     `li.${findings.some(({ severity }) => severity === "error") ? "faulty" : ""}`,
     {},
     h("span.number", { "aria-hidden": "true" }, index + 1),
-    h("code", {}, h("b", {}, keyword), rest),
+    h("code", {}, h("b", {}, keyword), rest, when && [h("b", {}, " when "), when]),
     h(
       "span.actions",
       {},
-      button("Edit", () => openEntry(index, directive), labelled("Edit")),
+      button("Edit", () => openEntry(index, directive, when), labelled("Edit")),
       button("Delete", () => confirmDelete(index), labelled("Delete")),
     ),
     findings.map((each) => finding(each, each.code === "source-in-clear" && mend)),

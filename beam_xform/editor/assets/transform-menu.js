@@ -12,8 +12,11 @@ function items(form, column) {
   const { id, title, help, fields, presets } = form;
   const addWith = (values) => () =>
     addFilled(id, { ...values, COL: column.targetName }).catch(report);
-  if (fields.every((field) => field.role === "COL")) {
-    return [{ label: title, help, choose: addWith({}) }];
+  const open = () => openForm(form, column);
+  const others = fields.filter((field) => field.role !== "COL");
+  if (others.every((field) => field.optional)) {
+    const plain = { label: title, help, choose: addWith({}) };
+    return others.length ? [plain, { label: `${title}: Options…`, help, choose: open }] : [plain];
   }
   const ready = presets.map(({ name, values }) => ({
     label: `${title}: ${name}`,
@@ -26,7 +29,7 @@ function items(form, column) {
     : ready.length
       ? `${title}: Custom…`
       : `${title}…`;
-  return [...ready, { label, help, choose: () => openForm(form, column) }];
+  return [...ready, { label, help, choose: open }];
 }
 
 function openReadAs({ origin, declared }) {
