@@ -6,7 +6,15 @@ from benchmarks.changes import changes
 from benchmarks.postgres import postgres
 from benchmarks.redact import redact
 from benchmarks.reference import Bench
-from benchmarks.suites import Settings, formats, options, peers, row_at_a_time, small_jobs
+from benchmarks.suites import (
+    Settings,
+    directives,
+    formats,
+    options,
+    peers,
+    row_at_a_time,
+    small_jobs,
+)
 from benchmarks.verify import verify
 
 SUITES = {
@@ -20,6 +28,7 @@ SUITES = {
         postgres,
         changes,
         verify,
+        directives,
         redact,
     )
 }

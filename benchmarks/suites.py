@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.directives import time_directives
 from benchmarks.race import Entrant, race
 from benchmarks.reference import KEY, PRODUCT, STATES, Bench, fingerprint
 
@@ -66,6 +67,10 @@ def options(settings: Settings) -> None:
     hmac = settings.ours("hmac-sha256", source, anonymization={"algorithm": "hmac-sha256"})
     race(f"{settings.rows:,} rows from parquet", [*same_rows, hmac], settings.turns)
     check_same_rows(*same_rows)
+
+
+def directives(settings: Settings) -> None:
+    time_directives(settings.rows // 20, settings.turns)
 
 
 def formats(settings: Settings) -> None:
