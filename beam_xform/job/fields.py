@@ -134,6 +134,7 @@ Separator = Annotated[str, AfterValidator(_separator)]
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Count = Annotated[int, Field(ge=0, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
+Domain = Annotated[str, _completed(Surroundings.fill), Field(min_length=1)]
 
 
 OneOrMoreNames = Annotated[tuple[Name, ...], one_or_more(Name), Field(min_length=1)]

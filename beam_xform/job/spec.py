@@ -23,6 +23,7 @@ from beam_xform.job import cdap, document
 from beam_xform.job.fields import (
     Count,
     Delimiter,
+    Domain,
     Encoding,
     Location,
     Name,
@@ -193,7 +194,7 @@ class Anonymization(Section):
     algorithm: Algorithm = "hmac-sha256"
     key: Secret | None = "env:BEAM_XFORM_KEY"
     """env:NAME, file:PATH or gcp-secret:projects/…; null hashes without a key."""
-    domain: Name | None = None
+    domain: Domain | None = None
     """Keyed results in one domain cannot be linked to those in another."""
 
 

@@ -10,7 +10,7 @@ from beam_xform.model import arrays, types
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
-from beam_xform.transforms.parameters import After, Column, Flag, Name, Number, Optional
+from beam_xform.transforms.parameters import After, Column, Domain, Flag, Number, Optional
 from beam_xform.transforms.pseudonyms import Pseudonymiser, folded, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, ValueDirective
 
@@ -26,7 +26,7 @@ class Anonymize(ValueDirective):
     column = Column("COL")
     lower = Flag("lower")
     length = Optional(After("length", Number("N", least=1)))
-    domain = Optional(After("domain", Name("NAME")))
+    domain = Optional(After("domain", Domain("NAME")))
     signature = Signature(
         Effect.REPLACES,
         Takes("text, integer, decimal, date, UUID and bytes", has_fixed_bytes),

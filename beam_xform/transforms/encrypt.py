@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from beam_xform.model import arrays, types
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
-from beam_xform.transforms.parameters import After, Column, Name, Optional
+from beam_xform.transforms.parameters import After, Column, Domain, Optional
 from beam_xform.transforms.pseudonyms import fixed_text, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, Reversible
 
@@ -23,7 +23,7 @@ class Encrypt(Reversible):
     keyword = "encrypt"
     summary = "Encrypted. Equal values stay equal, and the secret key can undo it."
     column = Column("COL")
-    domain = Optional(After("domain", Name("NAME")))
+    domain = Optional(After("domain", Domain("NAME")))
     signature = Signature(
         Effect.REPLACES,
         Takes("text, integer, decimal, date, UUID and bytes", has_fixed_bytes),

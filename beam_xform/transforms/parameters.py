@@ -126,6 +126,14 @@ class LookupName(Name):
     """One of the job's lookups, which the directive gets as a side input."""
 
 
+class Domain(Name):
+    def read(self, words: Words) -> str:
+        # Taken as it is written, it would give every recipient the same results.
+        if "${" in (word := super().read(words)):
+            raise words.wrong("--param does not reach a directive. Use --domain for the whole job.")
+        return word
+
+
 class Character(Text):
     def read(self, words: Words) -> str:
         if len(word := words.take(self.role)) != 1:

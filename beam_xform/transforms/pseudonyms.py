@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -48,12 +49,23 @@ def folded(text: pa.StringArray) -> pa.StringArray:
     """Trimmed, in NFC, and with its case folded."""
     text = pc.utf8_trim(text, _WHITE_SPACE)
     # Arrow can lower the case, but not fold it: ß must become ss.
-    return arrays.patch(
-        pc.ascii_lower(text),
-        pc.invert(pc.string_is_ascii(text)),
-        text,
-        lambda value: unicodedata.normalize("NFC", value).casefold(),
-    )
+    lowered, is_foreign = pc.ascii_lower(text), pc.invert(pc.string_is_ascii(text))
+    if not is_foreign.true_count:
+        return lowered
+    newer = _newer_characters(text.filter(is_foreign))
+    fold = partial(re.compile(f"[^{newer}]+").sub, lambda run: _fold(run[0])) if newer else _fold
+    return arrays.patch(lowered, is_foreign, text, fold)
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _newer_characters(text: pa.StringArray) -> str:
+    """Those that came after Unicode 14, which some Pythons would fold and others not."""
+    import polars as pl
+
+    return "".join(set(pl.Series(text).str.replace_all(r"\p{Age=14.0}+", "").str.join().item()))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from beam_xform.errors import warning
 from beam_xform.model import arrays, types
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.ff1 import FF1
-from beam_xform.transforms.parameters import After, Column, Name, Optional
+from beam_xform.transforms.parameters import After, Column, Domain, Optional
 from beam_xform.transforms.scrambling import MOST_CHARACTERS, scrambled
 from beam_xform.transforms.value_directive import Changed, Reversible
 
@@ -28,7 +28,7 @@ class Scramble(Reversible):
     keyword = "scramble"
     summary = "Replaced by another value of the same shape. The secret key can undo it."
     column = Column("COL")
-    domain = Optional(After("domain", Name("NAME")))
+    domain = Optional(After("domain", Domain("NAME")))
     signature = Signature(
         Effect.REPLACES,
         Takes("text, integer, decimal(p,0) and UUID", _can_be_scrambled),

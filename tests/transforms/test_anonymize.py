@@ -125,3 +125,12 @@ def test_a_subkey_needs_a_strong_key_whatever_the_algorithm(project, directive, 
     ]:
         project.job(directive, anonymization={"algorithm": "sha256", "key": key, "domain": domain})
         assert project.codes() == [code]
+
+
+def test_a_parameter_fills_the_job_s_domain_and_is_refused_in_a_directive_s(project):
+    project.write("data/t.csv", "c\nBOB\n")
+    project.job("anonymize c length 16", anonymization={"domain": "${to}"})
+    assert project.previewed("--param", "to=acme") == [{"c": "f8917ab5080f9b53"}]
+    assert "Pass --param to=VALUE" in project.failure(2)
+    assert "must not be empty" in project.failure(2, "--param", "to=")
+    assert "Use --domain" in project.job("anonymize c domain ${to}").failure(2, "--param", "to=a")

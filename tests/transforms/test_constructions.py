@@ -78,7 +78,7 @@ def test_ff1_equals_the_library_at_every_width_in_use():
 
 
 def test_the_manuals_vectors(project):
-    assert len(VECTORS) == 20
+    assert len(VECTORS) == 21
     for domain, directive, value, expected in VECTORS:
         cell = date.fromisoformat(value) if directive.startswith("shift") else value
         project.write("data/t.parquet", pa.table({"id": [7], "c": [cell]}))

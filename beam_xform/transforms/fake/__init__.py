@@ -11,7 +11,7 @@ from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
 from beam_xform.transforms.fake.drawing import Recipe
 from beam_xform.transforms.fake.kinds import DISTINCT_FROM, LOCALES, TEMPLATES
-from beam_xform.transforms.parameters import After, Choice, Column, Name, Optional
+from beam_xform.transforms.parameters import After, Choice, Column, Domain, Optional
 from beam_xform.transforms.pseudonyms import Pseudonymiser, folded
 from beam_xform.transforms.value_directive import Changed, ValueDirective
 
@@ -28,7 +28,7 @@ class Fake(ValueDirective):
     column = Column("COL")
     kind = Choice(*TEMPLATES, role="KIND")
     locale = Optional(After("locale", Choice(*LOCALES, role="L")))
-    domain = Optional(After("domain", Name("NAME")))
+    domain = Optional(After("domain", Domain("NAME")))
     signature = Signature(
         Effect.REPLACES,
         Takes("text", lambda kind: bool(kind == pa.string())),
