@@ -110,6 +110,11 @@ def _reach_findings(plan: Plan, on_dataflow: bool) -> Iterator[Finding]:
             yield finding(
                 "local-path", f"{what} is on this machine, at {shown_location(url)}. {advice}"
             )
+    directives = (directive for table in plan.tables for directive in table.chain.directives)
+    for path, keyword in {path: d.keyword for d in directives for path in d.files}.items():
+        # Even on Dataflow this is no error, since the workers' image may hold it.
+        message = f"{keyword} reads {path} on this machine. Put it at that path on every worker."
+        yield warning("local-path", message)
 
     key = plan.pseudonymiser.reference if plan.pseudonymiser else None
     advice = (

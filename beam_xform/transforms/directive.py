@@ -191,6 +191,11 @@ class Directive(beam.DoFn):
         return next(iter(self._names(LookupName)), None)
 
     @property
+    def files(self) -> list[str]:
+        """The local files and folders that each worker opens for it, once it is checked."""
+        return []
+
+    @property
     def treatment(self) -> tuple[object, ...]:
         """Equal for two directives that give equal results for equal values."""
         settings = (p.name for p in self.parameters if not isinstance(p.single, Column))

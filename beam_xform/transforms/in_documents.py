@@ -95,6 +95,10 @@ class InDocuments(_Around, ValueDirective):
         return self._column
 
     @property
+    def files(self) -> list[str]:
+        return self.inner.files
+
+    @property
     def treatment(self) -> tuple[object, ...]:
         return (self.folded_steps, *self.inner.treatment)
 

@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -53,6 +54,11 @@ class Redact(ValueDirective):
     )
     counters = dict.fromkeys(_COUNTERS.values())
     _model_location: str | None = None
+
+    @property
+    def files(self) -> list[str]:
+        location = self._model_location
+        return [location] if location and os.path.isabs(location) else []
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         super().check(schema, path)

@@ -92,3 +92,13 @@ def test_verify_with_remote_workers_needs_a_shared_folder(project):
     result = project.cli("verify", FLINK, "--environment_type=EXTERNAL")
     assert result.exit_code == 2
     assert "--temp_location" in result.stderr
+
+
+@pytest.mark.parametrize(("model", "warnings"), [("./ner", 1), ("a-maker/a-model", 0)])
+def test_a_model_s_folder_must_be_on_every_worker(project, monkeypatch, model, warnings):
+    monkeypatch.setattr("beam_xform.transforms.redaction.entities.check", lambda location: None)
+    project.write("data/t.csv", "id,c\n1,{}\n")
+    plan = Plan.of(Job.load(project.job(f"redact c.note model {model}").job_path))
+    findings = workers.checked(plan, parse_options([*CLUSTER, "--environment_type=PROCESS"]))
+    named = [finding.code for finding in findings if str(project.folder / "ner") in finding.message]
+    assert named == ["local-path"] * warnings
