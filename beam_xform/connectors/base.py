@@ -131,6 +131,10 @@ class SourceTable(CatalogueTable, ABC):
         """The table with its columns typed for that use. Reads nothing."""
         return self
 
+    def with_places(self) -> Self:
+        """The table with `places` in its chunks, if finding them takes extra work."""
+        return self
+
     def shares(self) -> Sequence[Piece]:
         """The coarse division that is known without reading any rows, such as one for each file."""
         return [Piece(self.name, (), None)]

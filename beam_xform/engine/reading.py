@@ -23,7 +23,10 @@ class TableReader:
     @classmethod
     def of(cls, plan: Plan) -> Self:
         return cls(
-            {table.name: table.source for table in plan.tables},
+            {
+                t.name: t.source.with_places() if t.chain.may_reject else t.source
+                for t in plan.tables
+            },
             {table.name: table.chain.source for table in plan.tables},
             plan.job.max_rejects,
         )

@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import reduce
 from typing import Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from beam_xform.errors import RunError
 from beam_xform.model import arrays
@@ -45,6 +48,15 @@ def too_many_rejects(example: Reject, limit: int) -> RunError:
     if not limit:
         return RunError(f'{example}. Mend the row, or let "maxRejects" set such rows aside.')
     return RunError(f'More rows than the {limit} of "maxRejects" are bad. One is {example}.')
+
+
+Lines = NDArray[np.int64]
+"""The line on which each row starts or, where there are no lines, the row's number from 1."""
+
+
+def places_in(file: str, lines: Lines) -> pa.RecordBatch:
+    files = pa.DictionaryArray.from_arrays(np.zeros(len(lines), np.int32), [file])
+    return pa.record_batch({"file": files, "line": lines})
 
 
 def added(counters: Iterable[Counter[Key]]) -> Counter[Key]:
@@ -86,7 +98,6 @@ class Chunk:
     set aside before the first directive runs, and each directive takes its own."""
     row_numbers: pa.Array | None = None
     """Each row's place before any filter, for a caller that pairs results with its own rows."""
-
     places: pa.RecordBatch | None = None
     """The `file` and `line` of each row, if a directive may have to say which one is bad."""
 
@@ -114,13 +125,25 @@ class Chunk:
         return self.keeping(passes)
 
     def rejecting(
-        self, index: int, bad: pa.BooleanArray, column: str, reason: str, step: str
+        self, index: int, by_reason: Mapping[str, pa.BooleanArray], column: str, step: str
     ) -> Self:
-        """Without the rows that the directive with that index cannot take, which become rejects."""
-        kept = self.filtered(index, pc.invert(bad))
-        rejects = tuple(Reject(*place, column, reason, step) for place in self._places_of(bad))
-        rejected = Tally(Counter(rejected=self.count - kept.count), rejects=rejects)
-        return replace(kept, tally=Tally.total([self.tally, rejected]))
+        """Without the rows that the directive with that index cannot take, which become rejects.
+
+        No row may have two reasons.
+        """
+        bad = reduce(pc.or_, by_reason.values())
+        kept, lost = self.filtered(index, pc.invert(bad)), self.only(bad).count
+        rejects = tuple(
+            Reject(*place, column, reason, step)
+            for reason, rows in by_reason.items()
+            for place in self._places_of(rows)
+        )
+        # Only changes need the last two. The delete of a bad row is no reject, and an update that
+        # makes a row bad is read as two changes: a delete, and the reject.
+        counts = Counter(
+            rejected=len(rejects), filtered=lost - len(rejects), read=kept.count + lost - self.count
+        )
+        return replace(kept, tally=Tally.total([self.tally, Tally(counts, rejects=rejects)]))
 
     def _places_of(self, rows: pa.BooleanArray) -> list[tuple[str, int]]:
         if self.places is not None:

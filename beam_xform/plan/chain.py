@@ -186,6 +186,10 @@ class Chain:
         return [step for step in self.steps if step.effect is Effect.FILTERS]
 
     @property
+    def may_reject(self) -> bool:
+        return any(directive.signature.may_reject for directive in self.directives)
+
+    @property
     def copied(self) -> pa.Schema:
         """The source columns whose values all reach the target as they are."""
         edits = (step for step in self.steps if step.effect in (Effect.REPLACES, Effect.DROPS))

@@ -113,14 +113,16 @@ class ValueDirective(Directive):
     def _without_bad_rows(
         self, chunk: Chunk, bad: Mapping[str, pa.BooleanArray], rows: pa.Array | None
     ) -> Chunk:
-        left = pa.array(np.arange(chunk.batch.num_rows if bad else 0))
+        by_reason, is_known = {}, np.zeros(chunk.batch.num_rows, bool)
         for reason, flags in bad.items():
-            numbers = pc.indices_nonzero(flags) if rows is None else rows.filter(flags)
-            if (is_bad := pc.is_in(left, numbers.cast(left.type))).true_count:
-                why = f"{self.keyword} cannot take {reason}"
-                chunk = chunk.rejecting(self.index, is_bad, self.column, why, self.label)
-                left = left.filter(pc.invert(is_bad))
-        return chunk
+            if flags.true_count:
+                is_bad = np.zeros_like(is_known)
+                is_bad[pc.indices_nonzero(flags) if rows is None else rows.filter(flags)] = True
+                by_reason[f"{self.keyword} cannot take {reason}"] = pa.array(is_bad & ~is_known)
+                is_known |= is_bad
+        if not by_reason:
+            return chunk
+        return chunk.rejecting(self.index, by_reason, self.column, self.label)
 
 
 class Reversible(ValueDirective):

@@ -208,3 +208,19 @@ def test_names_stay_names(each_replica):
     each_replica.source.execute(f"UPDATE {name} SET {name} = 2")
     each_replica.project.run()
     assert each_replica.rows(name) == [(2, LARGE_TEXT)]
+
+
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
+def test_an_update_that_makes_a_row_bad_removes_it_and_is_counted(replica, identity):
+    script = f"{TABLE}, (3, 'c'); ALTER TABLE t REPLICA IDENTITY {identity}"
+    replica.start(script, "scramble v", maxRejects=2)
+    rows = replica.after(
+        "UPDATE t SET v = 'é' WHERE id = 1; UPDATE t SET v = repeat('x', 300) WHERE id = 2"
+    )
+    counts = replica.report["tables"]["t"]
+    assert [counts[name] for name in ("read", "written", "filtered", "rejected")] == [4, 2, 0, 2]
+    assert [key for key, _ in rows] == [3]
+    assert_verifies(replica.project)
+
+    rows = replica.after("UPDATE t SET v = 'a' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    assert ([key for key, _ in rows], replica.report["tables"]["t"]["rejected"]) == ([1, 3], 0)

@@ -15,7 +15,7 @@ from beam_xform.connectors.files.formats.base import Reader, Rows, Selection
 from beam_xform.errors import RunError
 from beam_xform.job import spec
 from beam_xform.model import arrays, names, types
-from beam_xform.model.chunk import Chunk, Tally
+from beam_xform.model.chunk import Chunk, Tally, places_in
 from beam_xform.model.findings import Note
 from beam_xform.model.paths import Path
 
@@ -42,6 +42,7 @@ class FileTable(SourceTable):
     default_format: spec.FileFormat = "parquet"
     names_are_certain: bool = True
     variants: Mapping[str, frozenset[Path]] = field(default_factory=dict)
+    gives_places: bool = False
 
     def __post_init__(self) -> None:
         self.schema = self.reader.settled(self.inferred, self.usage)
@@ -87,6 +88,9 @@ class FileTable(SourceTable):
         files = replace(self.files, in_clear=in_clear)
         return replace(self, usage=usage, files=files, inferred=inferred, variants=variants)
 
+    def with_places(self) -> Self:
+        return replace(self, gives_places=True)
+
     def shares(self) -> list[Piece]:
         sizes = [size for size, _ in storage.each(self.files.paths, self._version)]
         groups = grouped(dict(enumerate(sizes)))
@@ -102,13 +106,26 @@ class FileTable(SourceTable):
         takes_unlisted = (
             self.reader.request.entry.takes_unlisted and not self.usage.leaves_unseen_behind
         )
-        selection = Selection(columns, self.schema.names, takes_unlisted, max_rejects)
-        found = (rows for span in piece.extent for rows in self._rows(span, selection))
+        selection = Selection(
+            columns, self.schema.names, takes_unlisted, max_rejects, self.gives_places
+        )
+        found = ((span, rows) for span in piece.extent for rows in self._rows(span, selection))
         chunks = (
-            Chunk(self.name, (*piece.order, number), rows.batch, _tally(rows))
-            for number, rows in enumerate(found)
+            Chunk(
+                self.name,
+                (*piece.order, number),
+                rows.batch,
+                _tally(rows),
+                places=self._places(span, rows),
+            )
+            for number, (span, rows) in enumerate(found)
         )
         return chunks if len(piece.extent) == 1 else _joined(chunks)
+
+    def _places(self, span: _Span, rows: Rows) -> pa.RecordBatch | None:
+        if not self.gives_places or rows.lines is None:
+            return None
+        return places_in(self.files.shown(self.files.paths[span.file]), rows.lines)
 
     def _version(self, path: str) -> tuple[int, float]:
         with self.files.reading(path):
@@ -230,4 +247,5 @@ def _as_one(chunks: Sequence[Chunk]) -> Chunk:
     if not others:
         return first
     batch = pa.concat_batches([chunk.batch for chunk in chunks])
-    return Chunk(first.table, first.order, batch, Tally.total(chunk.tally for chunk in chunks))
+    places = None if first.places is None else pa.concat_batches([c.places for c in chunks])
+    return replace(first, batch=batch, tally=Tally.total(c.tally for c in chunks), places=places)

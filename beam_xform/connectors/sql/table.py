@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
 from beam_xform.connectors.base import CapturedTable, Piece, SourceTable, Usage
@@ -15,7 +16,7 @@ from beam_xform.connectors.sql.definition import Column, Definition
 from beam_xform.job import spec
 from beam_xform.model import names
 from beam_xform.model.catalogue import Keys
-from beam_xform.model.chunk import Chunk, Reject, Tally, too_many_rejects
+from beam_xform.model.chunk import Chunk, Reject, Tally, places_in, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
 PIECE_ROWS = 250_000
@@ -80,8 +81,8 @@ class DatabaseTable(SourceTable):
         reading = _Decoder(f"Range {piece.order[0] + 1} of {self.name}", wanted, max_rejects)
         doing = f"read {names.quote(self.name)}"
         for number, cells in enumerate(self.database.stream(query, self.snapshot, doing)):
-            batch, tally = reading.decoded(cells)
-            yield Chunk(self.name, (*piece.order, number), batch, tally)
+            batch, tally, places = reading.decoded(cells)
+            yield Chunk(self.name, (*piece.order, number), batch, tally, places=places)
 
 
 def database_table(table: CapturedTable) -> DatabaseTable:
@@ -114,13 +115,16 @@ class _Decoder:
     rows: int = 0
     rejected: int = 0
 
-    def decoded(self, cells: Cells) -> tuple[pa.RecordBatch, Tally]:
+    def decoded(self, cells: Cells) -> tuple[pa.RecordBatch, Tally, pa.RecordBatch]:
+        """The rows, their counts and their places."""
+        first = self.rows + 1
         rejects: list[Reject] = []
         schema = pa.schema(column.field for column in self.columns)
         parts = [pa.record_batch(part, schema=schema) for part in self._parts(cells, rejects)]
         batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
         counts = Counter(read=len(cells[0]), rejected=len(rejects))
-        return batch, Tally(counts, rejects=tuple(rejects))
+        lines = np.delete(np.arange(first, self.rows + 1), [r.line - first for r in rejects])
+        return batch, Tally(counts, rejects=tuple(rejects)), places_in(self.place, lines)
 
     def _parts(self, cells: Cells, rejects: list[Reject]) -> Iterator[list[pa.Array]]:
         count = len(cells[0])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import fastavro
+import numpy as np
 import pyarrow as pa
 
 from beam_xform import storage
@@ -33,6 +34,7 @@ _ROWS_PER_BLOCK = 16_384
 class _Span:
     offset: int
     end: int
+    rows_before: int
 
 
 @contextmanager
@@ -69,17 +71,17 @@ class AvroReader(Reader):
             blocks = fastavro.block_reader(file)
             row_bytes = _least_row_bytes(_row_schema(blocks)[1])
             start = end = file.tell()
-            size = 0
+            size = rows = before = 0
             for block in blocks:
-                end = block.offset + block.size
+                end, rows = block.offset + block.size, rows + block.num_records
                 size += _size(block, row_bytes)
                 if size >= base.CHUNK_BYTES:
-                    yield _Span(start, end)
-                    start, size = end, 0
+                    yield _Span(start, end, before)
+                    start, size, before = end, 0, rows
             if end != storage.version(path)[0]:
                 raise EOFError
             if end > start:
-                yield _Span(start, end)
+                yield _Span(start, end, before)
 
     def read(self, path: str, span: Any, selection: Selection) -> Iterator[Rows]:
         with _opened(path) as file:
@@ -87,10 +89,12 @@ class AvroReader(Reader):
             decoding, schema = _row_schema(blocks)
             fields, left_behind = selection.match(path, schema.names)
             file.seek(span.offset)
+            last = span.rows_before
             for some in _chunks(blocks, span.end, decoding, _least_row_bytes(schema)):
                 columns = decoded(some, decoding, schema, list(fields))
                 batch = columns.rename_columns([to.name for to in fields.values()])
-                yield Rows(batch, left_behind=left_behind)
+                lines, last = last + 1 + np.arange(len(batch)), last + len(batch)
+                yield Rows(batch, left_behind=left_behind, lines=lines)
 
 
 def _least_row_bytes(schema: pa.Schema) -> int:

@@ -12,7 +12,7 @@ from beam_xform.connectors.base import Request, Usage
 from beam_xform.errors import Finding, RunError
 from beam_xform.job import spec
 from beam_xform.model import names, types
-from beam_xform.model.chunk import Reject
+from beam_xform.model.chunk import Lines, Reject
 from beam_xform.model.findings import Note
 
 CHUNK_BYTES = 8 << 20
@@ -33,6 +33,7 @@ class Selection:
     known: Sequence[str]
     takes_unlisted: bool
     max_rejects: int
+    needs_lines: bool = False
 
     def match(self, path: str, in_file: Sequence[str]) -> tuple[dict[str, pa.Field], list[str]]:
         """Maps a file's column names to the selected fields, and lists those left behind."""
@@ -102,6 +103,8 @@ class Rows:
     rejects: Sequence[Reject] = ()
     blank: int = 0
     left_behind: Sequence[str] = ()
+    lines: Lines | None = None
+    """A reader may leave them out, unless the selection needs them."""
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class TsvReader(CsvReader):
 
 class _Parser(BlockParser):
     def __init__(self, reader: CsvReader, path: str, layout: Layout, selection: Selection) -> None:
-        super().__init__(path, selection.max_rejects)
+        super().__init__(path, selection)
         self.reader, self.layout, self.dialect = reader, layout, layout.dialect
         self.separators = parsing.Separators(reader.settings.decimal, reader.settings.thousands)
         self.fields, self.left_behind = selection.match(path, layout.names)

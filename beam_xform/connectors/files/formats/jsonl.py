@@ -75,8 +75,7 @@ def _parsed(
 
 class _Parser(BlockParser):
     def __init__(self, request: Request, path: str, keys: list[str], selection: Selection) -> None:
-        super().__init__(path, selection.max_rejects)
-        self.selection = selection
+        super().__init__(path, selection)
         self.typed = {
             field.name: list(_typed_fields(request, field)) for field in selection.columns
         }

@@ -6,7 +6,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from beam_xform import storage
 from beam_xform.connectors.files.formats import base
-from beam_xform.connectors.files.formats.base import Reader, Rows, is_gzip
+from beam_xform.connectors.files.formats.base import Reader, Rows, Selection, is_gzip
 from beam_xform.errors import Finding, RunError, warning
 from beam_xform.model import names, types
-from beam_xform.model.chunk import Reject, too_many_rejects
+from beam_xform.model.chunk import Lines, Reject, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
 MAX_ROW_BYTES = 32 << 20
@@ -131,8 +131,8 @@ class LineReader(Reader):
 class BlockParser(ABC):
     """Parses the blocks of one file. A block that fails is halved until its bad rows are found."""
 
-    def __init__(self, path: str, max_rejects: int) -> None:
-        self.path, self.max_rejects, self.rejected = path, max_rejects, 0
+    def __init__(self, path: str, selection: Selection) -> None:
+        self.path, self.selection, self.rejected = path, selection, 0
 
     @abstractmethod
     def parse(self, text: bytes) -> Rows:
@@ -144,17 +144,41 @@ class BlockParser(ABC):
 
     def rows(self, line: int, text: bytes) -> Rows:
         try:
-            return self.parse(text)
+            return self._placed(line, text)
         except BadValue:
             self._check_encoding(line, text)
         outcomes = list(self._bisect(line, self.records(text)))
-        good = [self.parse(b""), *(part for part in outcomes if isinstance(part, Rows))]
+        good = [self._placed(line, b""), *(part for part in outcomes if isinstance(part, Rows))]
+        lines = [part.lines for part in good if part.lines is not None]
         return Rows(
             pa.concat_batches([part.batch for part in good]),
             [part for part in outcomes if isinstance(part, Reject)],
             sum(part.blank for part in good),
             [name for part in good for name in part.left_behind],
+            np.concatenate(lines) if lines else None,
         )
+
+    def _placed(self, line: int, text: bytes) -> Rows:
+        rows = self.parse(text)
+        if not self.selection.needs_lines:
+            return rows
+        return replace(rows, lines=line + self._starts(text, rows.batch.num_rows))
+
+    def _starts(self, text: bytes, count: int) -> Lines:
+        """How many lines lie before each of the text's `count` rows."""
+        if count in (0, count_lines(text.rstrip(b"\r\n")) + 1):
+            return np.arange(count)
+        records, end = self.records(text), b"\n" if b"\n" in text else b"\r"
+        starts = np.cumsum([0, *(record.count(end) for record in records[:-1])])
+        filled = starts if len(records) == count else starts[[not r.isspace() for r in records]]
+        if len(filled) == count or len(records) == 1:
+            return np.resize(filled, count)
+        # Only parsing tells which of the other records are blank rows.
+        half = len(records) // 2
+        first, second = b"".join(records[:half]), b"".join(records[half:])
+        before = self.parse(first).batch.num_rows
+        rest = starts[half] + self._starts(second, count - before)
+        return np.concatenate([self._starts(first, before), rest])
 
     def _check_encoding(self, line: int, text: bytes) -> None:
         try:
@@ -165,7 +189,7 @@ class BlockParser(ABC):
 
     def _bisect(self, line: int, records: Sequence[bytes]) -> Iterator[Rows | Reject]:
         try:
-            yield self.parse(b"".join(records))
+            yield self._placed(line, b"".join(records))
         except BadValue as flaw:
             if len(records) == 1:
                 yield self.set_aside(Reject(self.path, line, flaw.column, flaw.reason), flaw)
@@ -176,8 +200,8 @@ class BlockParser(ABC):
 
     def set_aside(self, reject: Reject, flaw: BadValue) -> Reject:
         self.rejected += 1
-        if self.rejected > self.max_rejects:
-            raise too_many_rejects(reject, self.max_rejects)
+        if self.rejected > self.selection.max_rejects:
+            raise too_many_rejects(reject, self.selection.max_rejects)
         return reject
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, repeat
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -98,10 +99,12 @@ class ParquetReader(Reader):
             wanted = pa.schema([to.with_name(name) for name, to in fields.items()] or [in_file[0]])
             columns = set(wanted.names)
             rows = min(parquet_sizes.rows_per_batch(raw, file.metadata, n, columns) for n in span)
+            last = sum(file.metadata.row_group(n).num_rows for n in range(span[0]))
         batches = _batches(path, wanted, batch_size=rows, row_groups=span)
         for batch in base.gathered(_without_dictionaries(batches)):
             selected = {to.name: batch[name] for name, to in fields.items()}
-            yield Rows(arrays.batch_of(selected, batch.num_rows), left_behind=left_behind)
+            lines, last = last + 1 + np.arange(len(batch)), last + len(batch)
+            yield Rows(arrays.batch_of(selected, len(batch)), left_behind=left_behind, lines=lines)
 
 
 class ParquetWriter(Writer):
