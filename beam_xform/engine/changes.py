@@ -95,7 +95,7 @@ class ChangeRules:
                 raise self._keyless(column)
             # The target's value may stay only if none of the columns behind it has changed.
             if (lacking & ~lacks_all & changes.are(Op.UPDATE)).any():
-                raise self._left_out(column, quote(name))
+                raise self._left_out(column, "its directive" if column == name else quote(name))
         return cast(Flags, np.logical_or.reduce(list(sources.values())))
 
     def _left_out(self, column: str, user: str) -> RunError:
