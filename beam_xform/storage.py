@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from importlib import import_module
+from itertools import filterfalse
 from pathlib import Path
 from typing import BinaryIO, TypeVar, cast
 
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 
-from beam_xform.errors import RunError, invalid, missing_extra
+from beam_xform.errors import JobError, RunError, invalid, missing_extra
 from beam_xform.model.partitions import shown
 
 Result = TypeVar("Result")
@@ -117,10 +118,37 @@ def each(paths: Sequence[str], ask: Callable[[str], Result]) -> list[Result]:
 
 def matching(pattern: str) -> list[str]:
     if is_local(pattern):  # Beam's own listing does not follow a link to a folder.
-        return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+        # A broken link is kept, so that reading it fails.
+        paths = filter(os.path.lexists, glob.glob(pattern, recursive=True))
+        return sorted(filterfalse(os.path.isdir, paths))
     with _reporting_status(pattern):
         found: list[FileMetadata] = FileSystems.match([pattern])[0].metadata_list
     return sorted(file.path for file in found if not file.path.endswith("/"))
+
+
+def unlisted_folders(pattern: str) -> list[str]:
+    """The local folders that a glob would look into but cannot list. Each ends in a slash."""
+    if not is_local(pattern):
+        return []
+    parts = pattern.split("/")
+    entered = {
+        join("/".join(parts[: depth + (part == "**")]), "")
+        for depth, part in enumerate(parts)
+        if glob.has_magic("/".join(parts[: depth + 1]))
+    }
+    folders = {folder for each in entered for folder in glob.glob(each, recursive=True)}
+    return sorted(filterfalse(_can_list, folders))
+
+
+def _can_list(folder: str) -> bool:
+    with suppress(OSError), os.scandir(folder):
+        return True
+    return False
+
+
+def cannot_list(folder: str) -> JobError:
+    message = f"{shown(folder)} is a folder that cannot be listed. Give this account access."
+    return invalid("no-source", message)
 
 
 def would_match(pattern: str, path: str) -> bool:

@@ -44,6 +44,6 @@ def shown(path: str, in_clear: Container[str] = (), numbers: Mapping[str, int] =
     return "/".join(parts)
 
 
-def shown_location(url: str) -> str:
+def shown_location(url: str, in_clear: Container[str] = ()) -> str:
     """Like `shown`, for a location that may itself be a partition folder."""
-    return shown(f"{url}/")[:-1]
+    return shown(f"{url}/", in_clear)[:-1]

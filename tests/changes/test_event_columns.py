@@ -94,5 +94,5 @@ def test_a_value_in_a_path_is_neither_stored_nor_shown(project, keys):
     refusal = job(project, *[] if keys else ["anonymize v"], **keys).failure(2)
     assert 'hold values of "v"' in refusal
     project.write(f"data/v={CANARY}/2.json", "{")
-    assert "v=…/2.json" in (broken := project.failure(1))
+    assert "v=*/2.json" in (broken := project.failure(1))
     assert not has_canary(project, refusal, broken)

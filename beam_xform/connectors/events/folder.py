@@ -10,8 +10,8 @@ from functools import cached_property
 from beam_xform import storage
 from beam_xform.connectors.events.event import Event
 from beam_xform.errors import guard
+from beam_xform.model import partitions
 
-_PARTITION = re.compile(r"([^/=]+)=[^/]*")
 _OWN_PARTITIONS = frozenset(["year", "month", "day", "hour", "partition"])
 """Those that Kafka Connect's sinks make from a record's time and place, and not from a cell."""
 
@@ -28,11 +28,15 @@ class Folder:
         """Lists the files in natural order, where 9 comes before 10."""
         if storage.is_file(self.url):
             paths = [self.url]
+        elif glob.has_magic(self.url):
+            paths = [*storage.matching(self.url), *storage.unlisted_folders(self.url)]
         else:
-            is_glob = glob.has_magic(self.url)
-            paths = storage.matching(self.url) if is_glob else storage.files_under(self.url)
+            paths = storage.files_under(self.url)
         names = (path.removeprefix(self._root).lstrip("/") for path in paths)
-        visible = (name for name in names if not re.search(r"(^|/)[._]|\.md$", name))
+        visible = [name for name in names if not re.search(r"(^|/)[._]|\.md$", name)]
+        for path in map(self.shown, visible):
+            if path.endswith("/"):
+                raise storage.cannot_list(path)
         return sorted(visible, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 
     def path(self, name: str) -> str:
@@ -40,9 +44,7 @@ class Folder:
 
     def shown(self, name: str) -> str:
         """The path without the values of folders such as `email=…`, which may be personal."""
-        return self.path(
-            _PARTITION.sub(lambda m: m[0] if m[1] in _OWN_PARTITIONS else f"{m[1]}=…", name)
-        )
+        return partitions.shown_location(self.path(name), _OWN_PARTITIONS)
 
     def version(self, name: str) -> str:
         return "{}@{}".format(*storage.version(self.path(name)))
@@ -65,4 +67,5 @@ class Folder:
 
 def partition_columns(name: str) -> list[str]:
     """The columns whose values the path of a file may hold."""
-    return [column for column in _PARTITION.findall(name) if column not in _OWN_PARTITIONS]
+    columns = (each.column for each in partitions.partitions_of(f"{name}/"))
+    return [column for column in columns if column not in _OWN_PARTITIONS]

@@ -165,7 +165,20 @@ def _folder_table(path: str) -> str:
 def _matching(pattern: str) -> list[str]:
     if storage.is_file(pattern):
         return [pattern]
-    return _with_rows(_fixed_folder(pattern), storage.matching(pattern))
+    folder = _fixed_folder(pattern)
+    if unlisted := _with_rows(folder, storage.unlisted_folders(pattern)):
+        raise storage.cannot_list(unlisted[0])
+    paths = _with_rows(folder, storage.matching(pattern))
+    if file_names.named_format(pattern):
+        # Spark writes `people.parquet` as a folder of parts, which `*.parquet` would pass over.
+        inside = _with_rows(folder, storage.matching(storage.join(pattern, "**")))
+        if missed := set(inside).difference(paths):
+            raise invalid(
+                "no-source",
+                f"The glob matches a folder, but not {shown(min(missed))} in it. Name the folder "
+                "above instead, or write a glob that matches the files.",
+            )
+    return paths
 
 
 def _with_rows(folder: str, paths: Iterable[str]) -> list[str]:

@@ -86,18 +86,42 @@ def test_a_broken_link_is_named(project):
     assert "2.csv: No such file" in project.job().failure(1)
 
 
-def test_a_folder_that_cannot_be_listed_is_named(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("source", "mode"),
+    [
+        *(({"url": u}, "snapshot") for u in ("data/", "data/**", "data/**/*.csv", "data/*/*/*")),
+        *(({"url": u, "format": "debezium"}, "changes") for u in ("data/", "data/**/*.csv")),
+    ],
+)
+def test_a_folder_that_cannot_be_listed_is_named(project, monkeypatch, source, mode):
     project.write("data/t/1.csv", "a\n1\n")
     project.write("data/t/locked/2.csv", "a\n2\n")
 
     def scandir(path, original=os.scandir):
         """Permissions would not stop root."""
-        if str(path).endswith("locked"):
+        if str(path).rstrip("/").endswith("locked"):
             raise PermissionError(13, "Permission denied", path)
         return original(path)
 
     monkeypatch.setattr(os, "scandir", scandir)
-    assert "locked/ is a folder that cannot be listed" in project.job().failure(2)
+    refusal = project.job(source=source, mode=mode).failure(2)
+    assert "locked/ is a folder that cannot be listed" in refusal
+    project.job(source={"url": "data/t/*.csv"}, tables=["t"]).run()
+    assert project.rows() == [{"a": "1"}]
+
+
+def test_a_glob_does_not_pass_over_a_folder_that_is_named_like_its_files(project):
+    project.write("data/2023.csv", "a\n1\n")
+    project.write("data/2024.csv/part-0.csv", "a\n2\n")
+    refusal = project.job(source={"url": "data/*.csv"}, tables=["t"]).failure(2)
+    assert "2024.csv/part-0.csv" in refusal
+    project.job(source={"url": "data/**/*.csv"}, tables=["t"]).run()
+    assert project.rows() == [{"a": "1"}, {"a": "2"}]
+
+
+def test_a_glob_names_a_broken_link(project):
+    project.write("data/part-1.csv", "a\n1\n").with_name("part-2.csv").symlink_to("gone")
+    assert "part-2.csv" in project.job(source={"url": "data/*.csv"}).failure(1)
 
 
 @pytest.mark.parametrize("url", ["data/", "data/t/k=1/*.csv"])
