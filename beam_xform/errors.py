@@ -93,6 +93,8 @@ def guard(doing: str) -> Iterator[None]:
 def _without_data(caught: Exception) -> str:
     if isinstance(caught, OSError) and caught.errno and caught.strerror:
         return caught.strerror
+    if isinstance(caught, MemoryError):
+        return "out of memory"
     frames = traceback.extract_tb(caught.__traceback__)
     frame = [frame for frame in frames if frame.filename.startswith(_PACKAGE)][-1]
     origin = f"{frame.filename.removeprefix(_PACKAGE)}:{frame.lineno}"

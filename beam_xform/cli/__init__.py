@@ -1,10 +1,14 @@
 """The command line. Commands import what they need as they start, so that `--help` is quick."""
 
+import os
 from typing import Any
 
 import click
 
 from beam_xform.cli.common import WITH_BEAM_OPTIONS, JobCommand, as_json, job_options, params
+
+# Arrow's allocator would reserve 1 GiB at once, which counts against a cap such as `ulimit -d`.
+os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

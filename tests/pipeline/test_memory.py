@@ -1,6 +1,8 @@
 """Python collects cycles by their number, so one that holds Arrow's memory can stay for long."""
 
 import gc
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -45,3 +47,16 @@ def test_the_search_finds_an_array_in_a_cycle():
         cycle.append(cycle)
 
     assert any(isinstance(each, LARGE) for each in left_in_cycles(leave_one))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_command_reserves_little_memory_that_it_does_not_use(monkeypatch):
+    monkeypatch.delenv("MIMALLOC_ARENA_RESERVE", raising=False)
+    script = """
+import beam_xform.cli, pyarrow as pa
+def reserved():
+    return int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+before, buffer = reserved(), pa.allocate_buffer(1 << 20)
+print(reserved() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 256 << 20

@@ -44,7 +44,7 @@ def _opened(path: str) -> Iterator[BinaryIO]:
             yield file
         except Unsupported as what:
             raise RunError(f"{path} has {what}, which cannot be replicated.") from None
-        except (OSError, RunError):
+        except (OSError, MemoryError, RunError):
             raise
         except Exception:  # fastavro and its codecs have no common exception.
             raise RunError(f"{path} is not a whole, sound Avro file. Copy it again.") from None
