@@ -15,6 +15,7 @@ from beam_xform.plan.renamed import renamed_between_files
 from beam_xform.plan.selection import Choice
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Effect
+from beam_xform.transforms.in_documents import InDocuments
 
 
 def allowed_paths(word: str, choice: Choice, schema: pa.Schema) -> list[Path]:
@@ -45,7 +46,8 @@ def review(tables: Sequence[TablePlan]) -> Iterator[Finding]:
     for table in tables:
         for step, twin in look_alikes(table.opened().chain):
             if not table.allows_in_clear(twin):
-                problem = f"and is named like {quote(str(step.origin))}, which the job protects"
+                protected = quote(str(protected_path(step)))
+                problem = f"and is named like {protected}, which the job protects"
                 yield _in_clear("look-alike-column", table, twin, problem)
         yield from renamed_between_files(table)
         yield from _generated(table)
@@ -53,19 +55,37 @@ def review(tables: Sequence[TablePlan]) -> Iterator[Finding]:
 
 
 def look_alikes(chain: Chain) -> Iterator[tuple[Step, Path]]:
-    """Each protecting step, with a field that its word could as well have meant and that no
-    directive names."""
+    """Each protecting step, with a field that no directive changes and that its word could as
+    well have meant. That includes JSON or text which is named like a record around the field."""
     if not (protecting := [step for step in chain.steps if step.origin and step.protection]):
         return
-    alike = defaultdict(list)
-    for path, _ in paths.walk(chain.source):
+    fields, documents = defaultdict(list), defaultdict(list)
+    for path, field in paths.walk(chain.source):
         if path.steps[-1] is not paths.ITEMS:
-            alike[names.skeleton(str(path))].append(path)
+            fields[_skeleton(path)].append(path)
+        if paths.may_hold_documents(field.type):
+            documents[_skeleton(path)].append(path)
+    reported = set()
     for step in protecting:
-        for twin in alike.pop(names.skeleton(str(step.origin)), ()):
-            is_around = step.origin and twin.holds(step.origin)
-            if not (is_around or chain.steps_on(twin)):
+        protected = protected_path(step)
+        twins = fields.pop(_skeleton(protected), [])
+        for record in protected.parent.from_top:
+            twins += documents.pop(_skeleton(record), [])
+        for twin in twins:
+            if not (twin in reported or twin.holds(protected) or chain.changing(twin)):
+                reported.add(twin)
                 yield step, twin
+
+
+def protected_path(step: Step) -> Path:
+    """The step's source field, and the way on from there if it enters JSON."""
+    assert step.origin
+    inside = step.directive.steps if isinstance(step.directive, InDocuments) else ()
+    return step.origin.on(inside)
+
+
+def _skeleton(path: Path) -> str:
+    return "".join(names.skeleton(step) for step in path.steps if step is not paths.ITEMS)
 
 
 def _generated(table: TablePlan) -> Iterator[Finding]:

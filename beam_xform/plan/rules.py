@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -68,10 +69,10 @@ class Rule:
         return cls(number, settings, settings.apply)
 
     def covers(self, table_names: Iterable[str]) -> bool:
-        return any(self._tables.fullmatch(names.fold(name)) for name in table_names)
+        return any(self._tables.fullmatch(_composed(names.fold(name))) for name in table_names)
 
     def matches(self, folded_path: str, kind: pa.DataType) -> bool:
-        return bool(self._columns.fullmatch(folded_path)) and (
+        return bool(self._columns.fullmatch(_composed(folded_path))) and (
             not self.settings.type or any(_TYPES[t](types.plain(kind)) for t in self.settings.type)
         )
 
@@ -100,9 +101,14 @@ class Rule:
 
 def _compiled(globs: Sequence[str]) -> re.Pattern[str]:
     """`[]` is the step into a list, and a name with brackets in it matches itself."""
-    folded = list(map(names.fold, globs))
+    folded = [_composed(names.fold(glob)) for glob in globs]
     patterns = [fnmatch.translate(glob.replace("[]", "[[]]")) for glob in folded]
     return re.compile("|".join([*patterns, *map(re.escape, folded)]))
+
+
+def _composed(name: str) -> str:
+    """Some systems save an accent apart from its letter, which looks just the same."""
+    return unicodedata.normalize("NFC", name)
 
 
 def applied_to(action: spec.Action, column: str) -> spec.ColumnTransformation:

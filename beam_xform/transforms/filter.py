@@ -1,6 +1,7 @@
 """The three forms of `filter`. Their tests also serve as the conditions of "when"."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from datetime import date
 
@@ -58,8 +59,9 @@ class _Filter(Directive):
 
 class Filter(_Filter):
     """Keeps only the rows whose value is, or is not, one of those given. Values are compared as
-    the text that a CSV target would hold. NULL equals nothing: `in` removes its row and `not-in`
-    keeps it. The run warns if none of the values occurs."""
+    the text that a CSV target would hold, and `ö` equals `o` with a combining accent. NULL equals
+    nothing: `in` removes its row and `not-in` keeps it. The run warns if none of the values
+    occurs."""
 
     column = Column("COL")
     test = Choice("in", "not-in")
@@ -92,7 +94,8 @@ class Filter(_Filter):
             yield warning("filter-unmatched", f"{self.label}: no row has any of the values.")
 
     def passes(self, values: pa.Array) -> pa.BooleanArray:
-        is_listed = pc.is_in(as_text(values), pa.array(self.listed))
+        forms = [unicodedata.normalize(form, v) for v in self.listed for form in ("NFC", "NFD")]
+        is_listed = pc.is_in(as_text(values), pa.array([*self.listed, *forms]))
         return is_listed if self.test == "in" else pc.invert(is_listed)
 
     def other_counts(self, passes: pa.BooleanArray) -> Counts:

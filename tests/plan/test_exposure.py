@@ -49,9 +49,39 @@ def test_other_names_are_no_look_alikes(project, other):
     project.job("anonymize email").run()
 
 
+@pytest.mark.parametrize("directive", ["rename email_old contact", "filter email_old not-null"])
+def test_neither_a_rename_nor_a_filter_decides_a_look_alike(project, directive):
+    project.write("data/t.csv", f"email,email_old\na,{ADDRESS}\n")
+    assert '"email_old" would go out' in project.job("anonymize email", directive).failure(2)
+
+
 def test_a_look_alike_inside_records(project):
     project.write("data/t.jsonl", json.dumps({"to": [{"email": "a", "EMAIL": ADDRESS}]}))
     assert '"to[].EMAIL" would go out' in project.job("anonymize to[].email").failure(2)
+
+
+@pytest.mark.parametrize("output", ["jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("column", "values", "twin"),
+    [
+        ("Person", [{"email": ADDRESS}, 7], "Person"),
+        ("Person", [json.dumps({"email": ADDRESS})], "Person"),
+        ("person_copy", [{"email": ADDRESS}], "person_copy.email"),
+    ],
+    ids=["raw JSON", "text", "a copy"],
+)
+def test_a_look_alike_of_the_record_around_a_field(project, column, values, twin, output):
+    rows = ({"person": {"email": "a"}, column: value} for value in values)
+    project.write("data/t.jsonl", "\n".join(map(json.dumps, rows)))
+    keys = {"target": {"format": output}, "maxRejects": 1}
+    assert f'"{twin}" would go out' in project.job("nullify person.email", **keys).failure(2)
+    project.job("nullify person.email", f"nullify {column}.email", **keys).run()
+    assert ADDRESS not in str(project.rows())
+
+
+def test_a_look_alike_of_a_path_into_json(project):
+    project.write("data/t.csv", f"profile,profile_email\n{{}},{ADDRESS}\n")
+    assert '"profile_email" would go out' in project.job("nullify profile.email").failure(2)
 
 
 def test_a_look_alike_stops_a_transform():
@@ -171,3 +201,10 @@ def test_a_transform_filters_batches_with_views():
 
 def test_both_errors_are_public():
     assert (JobError, RunError) == (errors.JobError, errors.RunError)
+
+
+@pytest.mark.parametrize("typed", ["K\u00f6ln", "Ko\u0308ln"])
+def test_a_condition_matches_an_accent_however_it_is_saved(project, typed):
+    project.write("data/t.csv", "town,name\nK\u00f6ln,a\nKo\u0308ln,b\nKoln,c\n")
+    project.job({"directive": "nullify name", "when": f"town in {typed}"}).run()
+    assert [row["name"] for row in project.rows()] == ["", "", "c"]

@@ -146,3 +146,10 @@ def test_awkward_names_are_matched_as_text(project):
     names = ["e mail", 'say "hi"', "a[0]", "a.b"]
     project.job(rules=[rule(names, "set -")], tables=["odd"], unclassified="fail").run()
     assert project.rows("odd") == [dict.fromkeys(names, "-")]
+
+
+@pytest.mark.parametrize(("glob", "saved"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_a_glob_matches_an_accent_however_it_is_saved(project, glob, saved):
+    project.write("data/t.csv", f"pr{saved}nom\nAda\n")
+    project.job(rules=[rule(f"*pr{glob}nom", "anonymize", optional=True)]).run()
+    assert project.rows() == [{f"pr{saved}nom": pseudonym("Ada")}]

@@ -13,8 +13,8 @@ from beam_xform.model.names import quote
 from beam_xform.model.paths import ITEMS, Path
 from beam_xform.pipeline.transform.shapes import OTHERS
 from beam_xform.plan.chain import Chain, Entry, directives_of, source_words
-from beam_xform.plan.exposure import look_alikes
-from beam_xform.transforms.directive import Directive
+from beam_xform.plan.exposure import look_alikes, protected_path
+from beam_xform.transforms.directive import Directive, Effect
 
 _STEP = re.compile(r"\[\]|(?:(?!\[\])[^.])+")
 
@@ -42,10 +42,12 @@ class RowPlanner:
         findings: list[Finding] = []
         chain = Chain.bound(source, self.entries, findings.append)
         for step, twin in look_alikes(chain):
+            if any(other.effect is Effect.RENAMES for other in chain.steps_on(twin)):
+                continue  # A Transform has no "allowUnmasked", so a new name accepts the column.
             message = (
                 f"{quote(str(twin))} would go out in clear, and is named like "
-                f"{quote(str(step.origin))}. Drop or protect it too, or rename it if it is "
-                "harmless."
+                f"{quote(str(protected_path(step)))}. Drop or protect it too, or rename it if "
+                "it is harmless."
             )
             findings.append(
                 error("look-alike-column", message).at(None, str(twin), step.directive.index)
