@@ -100,6 +100,8 @@ class Usage:
     unselected: frozenset[str] = frozenset()
     discarded: frozenset[str] = frozenset()
     """The columns, folded, that are read only to be dropped or nullified."""
+    only_renamed: frozenset[str] = frozenset()
+    """The columns, folded, that are read only to be renamed."""
     leaves_unseen_behind: bool = False
     """Whether a column that turns up only while reading stays behind, or else stops the run."""
 
@@ -108,6 +110,9 @@ class Usage:
 
     def reads(self, column: str) -> bool:
         return names.fold(column) in self._columns
+
+    def reads_values(self, column: str) -> bool:
+        return self.reads(column) and names.fold(column) not in self.only_renamed
 
     @cached_property
     def _columns(self) -> set[str]:

@@ -105,6 +105,21 @@ def discarded(entries: Sequence[Entry]) -> frozenset[str]:
     return frozenset(column for d in emptying if uses[column := names.fold(d.column)] == 1)
 
 
+def only_renamed(entries: Sequence[Entry]) -> frozenset[str]:
+    """The columns, folded, that the entries rename, and whose values none of them reads."""
+    earlier_names: defaultdict[str, set[str]] = defaultdict(set)
+    renamed, read = set[str](), set[str]()
+    for directive in directives_of(entries):
+        named = {start for word in directive.inputs for start in names.starts(word)}
+        named = named.union(*(earlier_names[name] for name in named))
+        if directive.signature.effect is Effect.RENAMES:
+            earlier_names[names.fold(str(directive.creates))] |= named
+            renamed |= named
+        else:
+            read |= named
+    return frozenset(renamed - read)
+
+
 def source_words(entries: Sequence[Entry]) -> list[str]:
     """The columns and paths that the entries name, and that no earlier entry has created."""
     words: list[str] = []

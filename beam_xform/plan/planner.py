@@ -6,12 +6,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from beam_xform.connectors.base import OutputTable, Source, SourceTable, Target, Usage
-from beam_xform.connectors.files.formats.avro_types import without_telling_symbols
 from beam_xform.errors import Finding, error, invalid, warning
 from beam_xform.job import Job, spec
 from beam_xform.model import names
 from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
+from beam_xform.model.source_types import without_telling_symbols
 from beam_xform.plan import changes, keys, lookups, rules
 from beam_xform.plan.chain import (
     Chain,
@@ -19,6 +19,7 @@ from beam_xform.plan.chain import (
     directives_of,
     discarded,
     explained,
+    only_renamed,
     parse_entries,
     pinned_key,
     source_words,
@@ -100,12 +101,15 @@ class Planner:
                 note_explained(finding.at(None, directive.column, directive.index))
 
         everything = table.source.schema.names
+        # A replica's rows are found by their key, so it stays spelt as the first release had it.
+        fixed = map(names.fold, table.keys.primary if self.job.mode == "changes" else ())
         usage = Usage(
             source_words(entries),
             keeps_spelling=target is not None
             and target.keeps_spelling(table.source.default_format),
             unselected=frozenset(everything).difference(selected),
             discarded=discarded(entries),
+            only_renamed=only_renamed(entries).difference(fixed),
             leaves_unseen_behind=self.job.unclassified == "omit",
         )
         source = table.source.used_for(usage)

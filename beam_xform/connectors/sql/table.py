@@ -42,7 +42,9 @@ class DatabaseTable(SourceTable):
 
     def used_for(self, usage: Usage) -> Self:
         columns = [
-            replace(column, drops_zeros=usage.reads(column.name)) if column.is_number else column
+            replace(column, drops_zeros=usage.reads_values(column.name))
+            if column.is_number
+            else column
             for column in self.definition.columns
         ]
         return replace(self, definition=replace(self.definition, columns=columns))

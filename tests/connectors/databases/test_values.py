@@ -277,6 +277,12 @@ def test_a_value_has_one_pseudonym_from_every_engine(project, source):
     assert list(project.rows()[0].values()) == [*map(pseudonym, texts), "ab"]
 
 
+def test_a_rename_keeps_the_trailing_zeros_of_a_numeric(project, postgres):
+    postgres.execute("CREATE TABLE t (a numeric, b numeric); INSERT INTO t VALUES (1.10, 1.10)")
+    job(project, postgres, None, "rename a x", "rename b y", "rename y z", "anonymize z").run()
+    assert project.rows() == [{"x": "1.10", "z": pseudonym("1.1")}]
+
+
 def test_file_types_in_a_database(project, target):
     columns = {
         "unsigned": pa.array([2**64 - 1], pa.uint64()),

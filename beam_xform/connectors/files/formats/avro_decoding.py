@@ -13,8 +13,9 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 
-from beam_xform.connectors.files.formats.avro_types import Schema, source_type
+from beam_xform.connectors.files.formats.avro_types import Schema
 from beam_xform.model import arrays, types
+from beam_xform.model.source_types import source_type
 
 _FLAT = ("boolean", "int", "long", "float", "double", "string", "bytes")
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from beam_xform.connectors.files.formats import avro_types
 from beam_xform.connectors.files.formats.avro_types import Schema
 from beam_xform.model import arrays, types
+from beam_xform.model.source_types import source_type
 from beam_xform.model.text import as_text
 
 _FIRST_BRANCH, _SECOND_BRANCH, _NO_MORE_ITEMS = b"\x00", b"\x02", b"\x00"
@@ -19,7 +20,7 @@ _FIRST_BRANCH, _SECOND_BRANCH, _NO_MORE_ITEMS = b"\x00", b"\x02", b"\x00"
 
 def encoded(values: pa.Array, field: pa.Field) -> pa.BinaryArray:
     """Each value's bytes, by the schema that SchemaBuilder makes of the field."""
-    original = avro_types.source_type(field)
+    original = source_type(field)
     if isinstance(original, list):
         return _unions(values, field)
     if field.type == pa.null():

@@ -7,15 +7,14 @@ Avro target gets it back. It forgets docs, defaults and custom properties, which
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from beam_xform.model import types
+from beam_xform.model.source_types import SOURCE_TYPE, source_type
 
 Schema = Any
-_SOURCE_TYPE = b"beam_xform.avro"
 _STRUCTURAL = frozenset(
     [
         "type",
@@ -60,44 +59,6 @@ def is_name(name: str) -> bool:
     return re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) is not None
 
 
-def source_type(field: pa.Field) -> Schema:
-    """The field's type in the Avro file that it came from, or None."""
-    return json.loads((field.metadata or {}).get(_SOURCE_TYPE, "null"))
-
-
-def without_telling_symbols(target: pa.Schema, source: pa.Schema, copied: pa.Schema) -> pa.Schema:
-    """The target's schema, with text in place of each enum whose symbols may give a value away.
-
-    An enum lists the values of all the rows, and of all the fields that share it. `copied` are the
-    source columns whose values all reach the target as they are.
-    """
-    if not (withheld := _enums(source) - _enums(copied)):
-        return target
-
-    def cleared(field: pa.Field) -> pa.Field:
-        metadata = dict(field.metadata or {})
-        if not withheld.keys().isdisjoint(_symbols(source_type(field))):
-            del metadata[_SOURCE_TYPE]
-        kind = types.map_children(field.type, cleared)
-        return pa.field(field.name, kind, field.nullable, metadata or None)
-
-    return pa.schema(map(cleared, target))
-
-
-def _enums(schema: pa.Schema) -> Counter[tuple[str, ...]]:
-    fields = (field for column in schema for field in types.walk(column) if field.metadata)
-    return Counter(symbols for field in fields for symbols in _symbols(source_type(field)))
-
-
-def _symbols(schema: Schema) -> Iterator[tuple[str, ...]]:
-    """The symbols of each enum in an expanded schema."""
-    if isinstance(schema, dict) and "symbols" in schema:
-        yield tuple(schema["symbols"])
-    elif isinstance(schema, dict | list):
-        for inner in schema.values() if isinstance(schema, dict) else schema:
-            yield from _symbols(inner)
-
-
 def expanded(schema: Schema, named: dict[str, Schema], depth: int = 0) -> Schema:
     """A parsed schema with each reference replaced by its definition."""
     if depth > types.MAX_NESTING:
@@ -125,10 +86,10 @@ def to_field(name: str, schema: Schema) -> pa.Field:
     if len(present) > 1:
         if re.search(r'"type": "(bytes|fixed)"|"logicalType"', json.dumps(present)):
             raise Unsupported("a union of several types that includes bytes or a logical type")
-        return pa.field(name, types.JSON, nullable, {_SOURCE_TYPE: json.dumps(present)})
+        return pa.field(name, types.JSON, nullable, {SOURCE_TYPE: json.dumps(present)})
     (schema,) = present or branches
     original = {key: schema[key] for key in schema if key not in ("fields", "items", "values")}
-    return pa.field(name, _to_type(schema), nullable, {_SOURCE_TYPE: json.dumps(original)})
+    return pa.field(name, _to_type(schema), nullable, {SOURCE_TYPE: json.dumps(original)})
 
 
 def _to_type(schema: Schema) -> pa.DataType:
