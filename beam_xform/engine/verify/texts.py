@@ -72,12 +72,12 @@ def stacked(fields: Iterable[tuple[int, pa.Table]]) -> pl.DataFrame:
 
     A call to Polars costs more than a small table's rows do, so all fields share each call.
     """
-    tables = [
-        pieces.append_column("field", pa.repeat(pa.scalar(number, pa.uint32()), len(pieces)))
-        for number, pieces in fields
-    ]
-    empty = _PIECES.append(pa.field("field", pa.uint32())).empty_table()
-    return pl.DataFrame(pa.concat_tables([empty, *tables]).drop_null())
+    numbered = list(fields)
+    numbers = np.array([number for number, _ in numbered], np.uint32)
+    tables = [pieces for _, pieces in numbered]
+    whole = pa.concat_tables(tables or [_PIECES.empty_table()]).combine_chunks()
+    owners = numbers.repeat([len(pieces) for pieces in tables])
+    return pl.DataFrame(whole.append_column("field", pa.array(owners)).drop_null())
 
 
 def _numbered(text: pa.StringArray) -> pa.Table:
