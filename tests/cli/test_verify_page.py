@@ -62,6 +62,7 @@ def test_a_reviewer_reads_what_was_done_and_why(project, shown):
     assert report["keyFingerprint"] in page.inner_text("dl")
     assert "have changed" not in page.inner_text("dl")
     assert cells(page, "t") == ["4", "3", "1", "–", "3", "–"]  # noqa: RUF001 (the page's dash)
+    page.click("#tables a")
     assert "read 5, filtered out 1" in page.inner_text("#table-1")
     assert cells(page, "email") == [
         "Protected",
@@ -92,7 +93,7 @@ def test_names_stay_text_and_all_of_it_prints(project, shown):
     page = shown(1)
     assert page.title() == f"Not verified: {HOSTILE}"
     assert page.locator("img, script").count() == 0
-    assert page.locator(".columns tbody th").all_inner_texts()[:2] == [HOSTILE, r"\u202eliame"]
+    assert page.locator(".columns th bdi").all_text_contents()[:2] == [HOSTILE, r"\u202eliame"]
     assert HOSTILE in page.inner_text("#errors")
     assert page.get_attribute("meta[http-equiv]", "content").startswith("default-src 'none'")
 
