@@ -4,7 +4,8 @@ It imports none of them, so a job file can be checked without loading any driver
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 
@@ -23,6 +24,8 @@ class System:
     """For a system that is stored in files: the values of "format" that select it."""
     extra: str | None = None
     """The extra of this package that installs its driver."""
+    structures: Mapping[str, str] = field(default_factory=dict)
+    """Its further `Target`s, by the value of "structure" that selects each."""
 
 
 FILES = System(
@@ -33,15 +36,29 @@ SYSTEMS = (
     System(
         "events", "event files", ".events.source:EventSource", formats=("debezium", "datastream")
     ),
-    System("sqlite", "SQLite", ".sqlite:SqliteSource", ".sqlite.target:SqliteTarget"),
+    System(
+        "sqlite",
+        "SQLite",
+        ".sqlite:SqliteSource",
+        ".sqlite.target:SqliteTarget",
+        keys=("structure",),
+        structures={
+            "full": ".sqlite.structure:FullSqlite",
+            "existing": ".sqlite.structure:ExistingSqlite",
+        },
+    ),
     System(
         "postgresql",
         "PostgreSQL",
         ".postgres:PostgresSource",
         ".postgres.target:PostgresTarget",
-        keys=("password",),
+        keys=("password", "structure"),
         other_schemes=("postgres",),
         extra="postgres",
+        structures={
+            "full": ".postgres.full:FullPostgres",
+            "existing": ".postgres.existing:ExistingPostgres",
+        },
     ),
     System(
         "mysql",

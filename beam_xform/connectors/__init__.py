@@ -24,7 +24,8 @@ def open_target(settings: spec.Target) -> Target:
         *others, last = (each.title for each in systems.SYSTEMS if each.target)
         message = f"{system.title} can only be a source. Write to {', '.join(others)} or {last}."
         raise invalid("unsupported-url", message)
-    return cast(Target, _load(system, system.target, "target")(settings))
+    reference = system.structures.get(settings.structure, system.target)
+    return cast(Target, _load(system, reference, "target")(settings))
 
 
 def _load(system: System, reference: str, role: str) -> Any:

@@ -25,6 +25,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, RunError, warning
 from beam_xform.job import spec
@@ -97,6 +98,8 @@ class Usage:
     """The columns and paths that directives read."""
     keeps_spelling: bool = False
     """Whether the target is text, so that `1.10` can and must stay `1.10`."""
+    copies_verbatim: bool = False
+    """Whether the target has the source's own types, so that a column need not be parsed at all."""
     unselected: frozenset[str] = frozenset()
     discarded: frozenset[str] = frozenset()
     """The columns, folded, that are read only to be dropped or nullified."""
@@ -292,6 +295,8 @@ class OutputTable:
     checks_new_keys: bool = False
     """Whether an insert, or a change of key, that finds more under its key than its `Claim`
     allows must stop the run. Two of the source's rows share the key then, and one would be lost."""
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    """The most characters that each column holds, where the target's structure is given."""
 
     def allows_null(self, field: pa.Field) -> bool:
         return bool(field.nullable and field.name not in self.keys.primary)
@@ -302,6 +307,16 @@ class OutputTable:
                 raise RunError(
                     f"{quote(column.name)} of {self.name} is NULL in some row, but is NOT NULL "
                     'or in the primary key. Mend the row, or set "primaryKey".'
+                )
+
+    def check_lengths(self, batch: pa.RecordBatch) -> None:
+        """The database would refuse such a value too, but without saying in which column."""
+        for name, limit in self.lengths.items():
+            values = batch[name]
+            if values.type == pa.string() and pc.greater(pc.utf8_length(values), limit).true_count:
+                raise RunError(
+                    f"{quote(name)} of {self.name} holds {limit} characters in the target, and "
+                    "some row has more. Choose a directive that keeps the length, such as mask."
                 )
 
 
@@ -362,6 +377,8 @@ class Target(ABC):
     modes: ClassVar[frozenset[WriteMode]] = frozenset([WriteMode.REPLACE])
     enforces_keys: ClassVar[bool] = False
     """Whether a snapshot's primary key becomes a constraint, and so must stay distinct."""
+    copies_verbatim: ClassVar[bool] = False
+    """Whether its columns have the very types of the source's."""
     interval: ClassVar[float] = 1.0
     """The least number of seconds from the start of one pass of `--follow` to that of the next."""
     table_names: Sequence[str] = ()
@@ -378,6 +395,21 @@ class Target(ABC):
         narrowed = copy.copy(self)
         narrowed.table_names = list(names)
         return narrowed
+
+    def for_source(self, tables: Sequence[SourceTable]) -> Self:
+        """The target for those tables: once they are discovered, and again once they are held."""
+        return self
+
+    def destinations(
+        self, tables: Sequence[SourceTable], findings: Findings
+    ) -> Mapping[str, CatalogueTable]:
+        """For each table, the one that its rows have to fit, under that one's qualified name. A
+        target that makes its tables to suit the rows has none."""
+        return {}
+
+    def review_source(self) -> Iterator[Finding]:
+        """Reports what it cannot copy of the source's structure."""
+        yield from ()
 
     def keeps_spelling(self, default_format: spec.FileFormat) -> bool:
         """Whether it stores values as text."""

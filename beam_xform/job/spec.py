@@ -129,6 +129,9 @@ class Target(_Endpoint):
     """BigQuery: a folder in which rows wait to be loaded. Remote workers need one on gs://."""
     soft_deletes: bool = False
     """BigQuery, in changes mode: keep a deleted row, with _is_deleted set."""
+    structure: Literal["columns", "full", "existing"] = "columns"
+    """Databases: make tables of just the columns, copy the source's whole structure, or load into
+    tables that are there."""
 
 
 class Column(Section):

@@ -1,6 +1,6 @@
 """What is known of a table without reading its rows: its columns and its constraints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -35,6 +35,10 @@ class CatalogueTable:
     """The columns that the source computes, each with those that it is computed from."""
     lengths: Mapping[str, int] = {}
     """The most characters that each text column is declared to hold, where it has a limit."""
+    defaulted: Collection[str] = ()
+    """The columns that get a value from the database where an INSERT gives none."""
+    formatted: Collection[str] = ()
+    """The columns that are read as text, but take only text of some form, as an enum does."""
     case_insensitive: Sequence[str] = ()
     """The text columns that the source compares without regard to case or accents."""
     inherits: Sequence[str] = ()

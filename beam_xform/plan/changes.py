@@ -33,6 +33,12 @@ def review_mode(job: Job, source: Source | None, launcher_waits: bool) -> Iterat
     if job.mode == "snapshot" and source and not source.has_rows:
         message = f'{job.source.format} files hold changes, not rows. Set "mode": "changes".'
         yield error("wrong-mode", message)
+    if job.mode == "changes" and job.target.structure != "columns":
+        message = (
+            f'"structure": "{job.target.structure}" is for snapshots, as changes are applied in '
+            "sets that its constraints and triggers would refuse. Remove it, or the mode."
+        )
+        yield error("wrong-mode", message)
     if job.mode == "changes" and not launcher_waits:
         yield error(
             "wrong-mode",

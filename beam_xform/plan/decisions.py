@@ -19,6 +19,7 @@ from beam_xform.transforms.directive import Effect
 class Decider(StrEnum):
     """In order of precedence."""
 
+    TARGET = "target"
     ENTRY = "entry"
     FOLLOW_KEYS = "followKeys"
     RULE = "rule"

@@ -54,7 +54,7 @@ def target_keys(keys: Keys, chain: Chain) -> Keys:
     new_names = chain.new_names
 
     def carried(key: Sequence[str]) -> tuple[str, ...]:
-        is_intact = all(column in new_names and not _merging(chain, column, key) for column in key)
+        is_intact = all(column in new_names and not merging(chain, column, key) for column in key)
         return tuple(new_names[column] for column in key) if is_intact else ()
 
     primary = carried(keys.primary)
@@ -69,7 +69,7 @@ def merged_rows(keys: Keys, chain: Chain, needs_key: bool) -> Iterator[Finding]:
         if column not in chain.source.names:
             message = f'{subject}, but is not selected. Add it to "columns", {remedy}'
             yield error("key-not-selected", message, column)
-        for directive in _merging(chain, column, keys.primary)[:1]:
+        for directive in merging(chain, column, keys.primary)[:1]:
             message = (
                 f"{subject}, and after {directive.keyword} different rows could have the same "
                 f"key. Use anonymize, {remedy}"
@@ -86,7 +86,7 @@ def review_joins(tables: Sequence[TablePlan], follows_keys: bool) -> Iterator[Fi
                 continue
             for column, referenced in zip(key.columns, key.referenced, strict=True):
                 yield from _review_join(table, column, parent, referenced, follows_keys)
-            if _leaves_orphans(table.chain, key, parent.chain):
+            if leaves_orphans(table.chain, key, parent.chain):
                 message = (
                     f"A filter removes rows of {quote(parent.name)} that "
                     f"({names.listing(key.columns)}) refers to, so some rows here will have no "
@@ -95,7 +95,7 @@ def review_joins(tables: Sequence[TablePlan], follows_keys: bool) -> Iterator[Fi
                 yield warning("orphaned-rows", message, key.columns[0]).at(table.name)
 
 
-def _leaves_orphans(child: Chain, key: ForeignKey, parent: Chain) -> bool:
+def leaves_orphans(child: Chain, key: ForeignKey, parent: Chain) -> bool:
     """It does unless each of the parent's filters is on the key, and the child has it too."""
     referenced = dict(zip(key.columns, key.referenced, strict=True))
     own = {(referenced.get(str(step.origin)), step.directive.treatment) for step in child.filters}
@@ -141,7 +141,7 @@ def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:
     return first is not None and not first.signature.ignores_case
 
 
-def _merging(chain: Chain, column: str, key: Sequence[str]) -> list[Directive]:
+def merging(chain: Chain, column: str, key: Sequence[str]) -> list[Directive]:
     """The directives on that column of the key after which two rows' keys could be equal."""
     return [
         step.directive

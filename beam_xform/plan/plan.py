@@ -10,7 +10,7 @@ from beam_xform.connectors.base import ChangeLog, Report, Source, SourceTable, T
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
 from beam_xform.model.findings import Findings, acknowledged
-from beam_xform.plan import changes, exposure, history, keys, risk
+from beam_xform.plan import changes, exposure, history, keys, risk, structure
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
@@ -49,7 +49,7 @@ class Plan:
         if source := work.source:
             work.plan_tables(source)
             findings.gather(work.review_source(source))
-            findings.gather(keys.review_joins(work.tables, job.follow_keys))
+            findings.gather(work.review_keys())
             findings.gather(work.review_target(source))
             findings.gather(exposure.review(work.tables))
             findings.gather(work.review_history())
@@ -76,7 +76,8 @@ class Plan:
     def reading(self, sources: Sequence[SourceTable]) -> Self:
         """The plan with those in place of its source tables."""
         pairs = zip(self.tables, sources, strict=True)
-        return replace(self, tables=[replace(table, source=source) for table, source in pairs])
+        tables = [replace(table, source=source) for table, source in pairs]
+        return replace(self, tables=tables, target=self.target and self.target.for_source(sources))
 
     @property
     def key_fingerprint(self) -> str | None:
@@ -139,8 +140,20 @@ class _Assessment:
 
     def plan_tables(self, source: Source) -> None:
         self.tables = self.planner.tables(self.choices, self.others, source, self.target)
+        self.target = self.planner.target
         if self.target and self.tables:
             self.target = self.target.for_tables(table.name for table in self.tables)
+            self.target = self.target.for_source([table.source for table in self.tables])
+
+    def review_keys(self) -> Iterator[Finding]:
+        """Where the target enforces a key, its error takes the place of the warning."""
+        is_full = self.job.target.structure == "full"
+        misfits = list(structure.review(self.tables, self.planner.lookups, is_full))
+        said = {(each.code, each.table, each.column) for each in misfits}
+        yield from misfits
+        for each in keys.review_joins(self.tables, self.job.follow_keys):
+            if (each.code, each.table, each.column) not in said:
+                yield each
 
     def plan_risk(self, source: Source) -> None:
         if self.target and self.planner.is_complete:
@@ -164,6 +177,8 @@ class _Assessment:
         if self.target:
             outputs = [table.output for table in self.tables]
             yield from self.target.assess(outputs, source, self.replace)
+            if self.tables:
+                yield from self.target.review_source()
 
     def review_history(self) -> Iterator[Finding]:
         """A job that goes on from its state stops at such differences instead."""

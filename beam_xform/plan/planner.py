@@ -1,6 +1,6 @@
 """Plans a job's tables: discovers the whole catalogue, decides each column, binds directives."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ from beam_xform.connectors.base import OutputTable, Source, SourceTable, Target,
 from beam_xform.errors import Finding, error, invalid, warning
 from beam_xform.job import Job, spec
 from beam_xform.model import names
+from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.source_types import without_telling_symbols
@@ -24,7 +25,14 @@ from beam_xform.plan.chain import (
     pinned_key,
     source_words,
 )
-from beam_xform.plan.decisions import Decider, Decisions, Described, grouped, in_safe_order
+from beam_xform.plan.decisions import (
+    Decider,
+    Decision,
+    Decisions,
+    Described,
+    grouped,
+    in_safe_order,
+)
 from beam_xform.plan.discovery import Discovery
 from beam_xform.plan.policy import Policy
 from beam_xform.plan.selection import Choice
@@ -43,6 +51,8 @@ class Planner:
         self.lookups: dict[str, Lookup] = {}
         self.state: State | None = None
         """What the last run of a job in "changes" mode stored, even if this one starts afresh."""
+        self.target: Target | None = None
+        """The target, once it has been told of the source's tables."""
         self.is_complete = False
         """Whether every table has been planned, or left behind on purpose."""
         self._policy = Policy(job, self.findings)
@@ -66,11 +76,20 @@ class Planner:
         discovery = Discovery(self.job, source, self.findings, self._key, state)
         discovery.run(choices, others)
         decided = self._policy.decide(discovery.tables) if self._policy.is_sound else {}
+        destinations: Mapping[str, CatalogueTable] = {}
+        if target:
+            found = (discovery.tables.get(choice.found.qualified_name) for choice in choices)
+            sources = [table.source for table in found if table]
+            with self.findings.catching():
+                self.target = target = target.for_source(sources)
+                destinations = target.destinations(sources, self.findings)
         planned: list[TablePlan | None] = []
         for choice in choices:
             if (name := choice.found.qualified_name) in decided:
                 with self.findings.catching(choice.name):
-                    planned.append(self._table(discovery.tables[name], decided[name], target))
+                    table, destination = discovery.tables[name], destinations.get(choice.name)
+                    decisions = _with_computed(decided[name], destination)
+                    planned.append(self._table(table, decisions, target, destination))
         self.is_complete = len(planned) == len(choices) > 0
         if self.is_complete and is_whole_job:
             self.findings.gather([*discovery.unknown_allowances(), *self._policy.unmatched()])
@@ -81,7 +100,11 @@ class Planner:
         return [table for table in planned if table]
 
     def _table(
-        self, table: Described, decisions: Decisions, target: Target | None
+        self,
+        table: Described,
+        decisions: Decisions,
+        target: Target | None,
+        destination: CatalogueTable | None,
     ) -> TablePlan | None:
         choice, note = table.choice, self.findings.about(table.choice.name)
         if self.job.unclassified == "fail" and table.source.names_are_certain:
@@ -107,6 +130,7 @@ class Planner:
             source_words(entries),
             keeps_spelling=target is not None
             and target.keeps_spelling(table.source.default_format),
+            copies_verbatim=target is not None and target.copies_verbatim,
             unselected=frozenset(everything).difference(selected),
             discarded=discarded(entries),
             only_renamed=only_renamed(entries).difference(fixed),
@@ -116,10 +140,14 @@ class Planner:
         schema = pa.schema(field for field in source.schema if field.name in selected)
         columns = names.Index((name, name) for name in everything)
         misspelt = [word for word in choice.entry.listed if not columns.matches(word)]
+        lengths = (destination or source).lengths
         chain = Chain.bound(
-            schema, entries, note_explained, list(usage.unselected), misspelt, source.lengths
+            schema, entries, note_explained, list(usage.unselected), misspelt, lengths
         )
         output = self._output(table, source, chain, target, note_explained)
+        if destination:
+            limited = filter(lengths.__contains__, output.schema.names)
+            output = replace(output, lengths={name: lengths[name] for name in limited})
         return TablePlan(
             choice.found.qualified_name,
             source,
@@ -132,6 +160,7 @@ class Planner:
             table.keys.foreign,
             decisions,
             table.allowed,
+            destination,
         )
 
     def _selected(self, table: Described, decisions: Decisions, note: Note) -> set[str]:
@@ -142,9 +171,12 @@ class Planner:
             words += [word for action in actions for word in rules.parsed(action).inputs[1:]]
         index = names.Index((name, name) for name in table.source.schema.names)
         named = {n for word in words for start in names.starts(word) for n in index.matches(start)}
+        computed = {leaf.column for leaf, d in decisions.items() if d.by is Decider.TARGET}
+        computed -= {name for name in computed if table.chain.steps_in(name)}
         named.update(table.listed)
 
-        selected = set(table.chain.source.names)
+        admitted = set(table.chain.source.names) - computed
+        selected = set(admitted)
         if self.job.unclassified == "omit":
             selected &= decided | named
         taken = self.state and self.state.columns(table.choice.name)
@@ -156,7 +188,6 @@ class Planner:
                     "no-columns", 'All its columns are new. List those to take under "columns".'
                 )
 
-        admitted = set(table.chain.source.names)
         is_silent = self.job.unclassified in ("omit", "fail")
         behind = [
             name
@@ -228,6 +259,15 @@ class Planner:
         if lookup := self._loaded[name]:
             self.lookups[directive.lookup] = lookup
             yield from directive.review_lookup(lookup)
+
+
+def _with_computed(decisions: Decisions, destination: CatalogueTable | None) -> Decisions:
+    """A column that the target computes from the transformed ones needs no other decision."""
+    computed = destination.generated if destination else {}
+    return {
+        leaf: Decision(Decider.TARGET) if leaf.column in computed else decision
+        for leaf, decision in decisions.items()
+    }
 
 
 def _undecided(table: Described, decisions: Decisions) -> Iterator[Finding]:

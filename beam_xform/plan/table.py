@@ -9,7 +9,7 @@ import pyarrow as pa
 from beam_xform.connectors.base import OutputTable, SourceTable, Usage
 from beam_xform.job import spec
 from beam_xform.model import paths, types
-from beam_xform.model.catalogue import ForeignKey
+from beam_xform.model.catalogue import CatalogueTable, ForeignKey
 from beam_xform.model.paths import Path
 from beam_xform.plan.chain import Chain, Entry, Step
 from beam_xform.plan.decisions import Decisions
@@ -32,6 +32,8 @@ class TablePlan:
     """The source's own, and the job's "references"."""
     decisions: Decisions
     allowed_in_clear: frozenset[Path]
+    destination: CatalogueTable | None = None
+    """The table that its rows have to fit, where the target's structure is given."""
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from beam_xform.model import arrays, types
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
+from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import After, Column, Domain, Flag, Number, Optional
 from beam_xform.transforms.pseudonyms import Pseudonymiser, folded, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, ValueDirective
@@ -52,13 +53,17 @@ class Anonymize(ValueDirective):
 
     def check(self, schema: pa.Schema, path: Path) -> None:
         super().check(schema, path)
-        algorithm = self.pseudonymiser.algorithm
-        digits = 2 * hashlib.new(algorithm.removeprefix("hmac-")).digest_size
+        algorithm, digits = self.pseudonymiser.algorithm, self._all_digits
         if self.length and self.length > digits:
             message = f"N must be at most {digits}: that is all the digits of {algorithm}."
             raise invalid("syntax", message)
-        if self.length and self.declared_length and self.length <= self.declared_length:
-            self.signature = replace(self.signature, keeps_length=True)
+
+    def result_length(self, lookup: Lookup | None) -> int:
+        return self.length or self._all_digits
+
+    @property
+    def _all_digits(self) -> int:
+        return 2 * hashlib.new(self.pseudonymiser.algorithm.removeprefix("hmac-")).digest_size
 
     def review_on_key(self) -> Iterator[Finding]:
         if self.length:

@@ -83,6 +83,8 @@ class Signature:
     keeps_type: bool = False
     keeps_length: bool = False
     """Whether a result fits any declared length that the value fitted."""
+    keeps_format: bool = False
+    """Whether its results can suit a column that takes only some texts, as an enum does."""
     uses_key: bool = False
     uses_subkey: bool = False
     """Whether it derives a key of its own, and so needs a strong one whatever the algorithm."""
@@ -228,6 +230,10 @@ class Directive(beam.DoFn):
     def review(self, peers: Sequence["Directive"]) -> Iterator[Finding]:
         """Judges the directive beside the others that act on the same source field."""
         yield from ()
+
+    def result_length(self, lookup: Lookup | None) -> int:
+        """How many characters its results are known to need, unless it keeps the length."""
+        return 0
 
     def review_on_key(self) -> Iterator[Finding]:
         """Judges the directive on a column of a primary key or a unique constraint."""

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from beam_xform.model import arrays, types
 from beam_xform.transforms.directive import Effect, Example, Inputs, Protection, Signature, Takes
+from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import After, Column, Domain, Optional
 from beam_xform.transforms.pseudonyms import fixed_text, has_fixed_bytes
 from beam_xform.transforms.value_directive import Changed, Reversible
@@ -37,6 +38,10 @@ class Encrypt(Reversible):
         Example("encrypt c", {"c": 42}, {"c": "c8-LO6T2VINw2FjkBva09bvs"}),
         Example("encrypt c", {"c": ""}, {"c": ""}),
     )
+
+    def result_length(self, lookup: Lookup | None) -> int:
+        # A tag of 16 bytes precedes the value, and Base64 takes four characters for three bytes.
+        return -(-(16 + (self.declared_length or 1)) * 4 // 3)
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         if values.null_count == len(values):

@@ -28,6 +28,7 @@ class Map(ValueDirective):
     signature = Signature(
         Effect.REPLACES,
         Takes("text and integer", lambda kind: kind == pa.string() or pa.types.is_integer(kind)),
+        keeps_format=True,
     )
     examples = (
         Example("map state states long short", {"state": "Alabama"}, {"state": "AL"}),
@@ -56,6 +57,10 @@ class Map(ValueDirective):
                     f"{quote(lookup.name)} have the same {quote(self.key)} and disagree. "
                     "The last wins; remove the other.",
                 )
+
+    def result_length(self, lookup: Lookup | None) -> int:
+        longest = pc.max(pc.utf8_length(lookup.column(self.value))).as_py() if lookup else 0
+        return max(longest or 0, len(self.default or ""))
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         text = values.cast(pa.string())

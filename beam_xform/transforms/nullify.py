@@ -14,7 +14,11 @@ class Nullify(ValueDirective):
     summary = "Emptied."
     column = Column("COL")
     signature = Signature(
-        Effect.REPLACES, protection=Protection.WHOLE, keeps_type=True, keeps_length=True
+        Effect.REPLACES,
+        protection=Protection.WHOLE,
+        keeps_type=True,
+        keeps_length=True,
+        keeps_format=True,
     )
     examples = (Example("nullify fax", {"id": 1, "fax": "555-0100"}, {"id": 1, "fax": None}),)
 

@@ -18,6 +18,7 @@ from beam_xform.transforms.directive import (
     Takes,
 )
 from beam_xform.transforms.literals import literal
+from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.parameters import Column, Text
 from beam_xform.transforms.value_directive import Changed, ValueDirective
 
@@ -35,6 +36,7 @@ class Set(ValueDirective):
         Takes("unnested", lambda kind: not pa.types.is_nested(kind)),
         Protection.WHOLE,
         keeps_type=True,
+        keeps_format=True,
     )
     examples = (
         Example('set password "not a hash"', {"password": "$2b$12$x"}, {"password": "not a hash"}),
@@ -50,6 +52,9 @@ class Set(ValueDirective):
         if self.declared_length is not None and len(self.value) > self.declared_length:
             message = f"The source allows {self.declared_length} characters, and VALUE has more."
             yield warning("too-long", message)
+
+    def result_length(self, lookup: Lookup | None) -> int:
+        return len(self.value)
 
     def change(self, values: pa.Array, inputs: Inputs) -> Changed:
         if values.type == pa.null():

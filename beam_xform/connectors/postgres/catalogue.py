@@ -41,9 +41,8 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN (SELECT * FROM unnest(%s::name[], %s::name[]))
 """
 
-# Each of the next five queries takes an array of table oids, and each row starts with its oid.
-# This one follows domains to their base type, and an array to its items.
-_COLUMNS = """
+# Follows each column's domains to their base type, and an array to its items.
+TYPE_WALK = """
 WITH RECURSIVE walk AS (
   SELECT attrelid, attnum, attname, attnotnull, atttypid AS type, atttypmod AS modifier,
     false AS is_array, 0 AS depth
@@ -55,6 +54,10 @@ WITH RECURSIVE walk AS (
   FROM walk JOIN pg_type t ON t.oid = walk.type
   WHERE t.typtype = 'd' OR (t.typinput = 'array_in'::regproc AND NOT is_array)
 )
+"""
+
+# Each of the next six queries takes an array of table oids, and each row starts with its oid.
+_COLUMNS = f"""{TYPE_WALK}
 SELECT DISTINCT ON (attrelid, attnum) attrelid, attname, NOT attnotnull,
   CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.typname = 'citext'
     THEN t.typname END, modifier, is_array
@@ -66,6 +69,11 @@ _FORMULAS = """
 SELECT attrelid, attname, pg_get_expr(adbin, adrelid)
 FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE attrelid = ANY (%s::oid[]) AND attgenerated <> ''
+"""
+
+_DEFAULTED = """
+SELECT attrelid, attname FROM pg_attribute
+WHERE attrelid = ANY (%s::oid[]) AND (atthasdef OR attidentity <> '')
 """
 
 _ANCESTORS = """
@@ -134,10 +142,10 @@ def definitions(session: Session, tables: Sequence[spec.Table]) -> Definitions:
     wanted = [table.schema_name for table in tables], [table.table for table in tables]
     relations = {(row[0], row[1]): row[2:] for row in session.rows(_RELATIONS, *wanted)}
     oids = [oid for oid, *_ in relations.values()]
-    columns, unique, foreign, formulas = (
-        by_table(session.rows(query, oids)) for query in (_COLUMNS, UNIQUE, _FOREIGN, _FORMULAS)
+    columns, unique, foreign, formulas, ancestors, defaulted = (
+        by_table(session.rows(query, oids))
+        for query in (_COLUMNS, UNIQUE, _FOREIGN, _FORMULAS, _ANCESTORS, _DEFAULTED)
     )
-    ancestors = by_table(session.rows(_ANCESTORS, oids))
 
     is_unchecked = session.connection.get_parameter_status("server_encoding") == "SQL_ASCII"
     cause = _SQL_ASCII if is_unchecked else ""
@@ -153,6 +161,7 @@ def definitions(session: Session, tables: Sequence[spec.Table]) -> Definitions:
             formulas[oid],
             [_ROW_SECURITY] * has_row_security + [_INHERITED] * has_children,
             inherits=[name for (name,) in ancestors[oid]],
+            defaulted=[name for (name,) in defaulted[oid]],
         )
 
     return definition

@@ -47,7 +47,13 @@ def column(name: str, nullable: bool, base: str | None, modifier: int, is_array:
     else:
         kind = types.JSON if base == "jsonb" else _TYPES.get(base or "", pa.string())
         alternatives = OR_TEXT if base == "time" else ()  # It can be 24:00:00.
-        found = Column(pa.field(name, kind, nullable), alternatives, is_padded=base == "bpchar")
+        found = Column(
+            pa.field(name, kind, nullable),
+            alternatives,
+            is_padded=base == "bpchar",
+            is_formatted=kind == pa.string()
+            and base not in ("text", "varchar", "bpchar", "citext"),
+        )
     native = "varbit" if base == "bit" else base if base in _PORTABLE else "text"
     if not is_array:
         expression = _CAST if base in (*_TYPES, "numeric", "jsonb", "varchar") else _OUTPUT_FORMAT

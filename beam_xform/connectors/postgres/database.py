@@ -104,6 +104,13 @@ class Postgres(Database):
         fixed = {"client_encoding": "UTF8", "password": password or None}
         return str(psycopg2.extensions.make_dsn(**usual | given | fixed))
 
+    def dsn_and_password(self) -> tuple[str, str]:
+        """The two apart, for a program that takes the first as an argument."""
+        extensions = _drivers()[0].extensions
+        settings = extensions.parse_dsn(self.dsn())
+        password = settings.pop("password", "")
+        return extensions.make_dsn(**settings), password
+
     def connect(self, writes: bool) -> Any:
         psycopg2, _ = _drivers()
         try:

@@ -74,11 +74,6 @@ def blocking_keys(schema: Schema, tables: Sequence[OutputTable]) -> Iterator[Fin
             yield error("table-in-use", f"{message} {remedy}").at(name)
 
 
-def begin(schema: Schema, run: str, table: OutputTable, columns: Sequence[str]) -> None:
-    staging, members = staging_name(table.name, run), ", ".join([*columns, f"{ATTEMPT} bigint"])
-    schema.session.rows(f"CREATE TABLE IF NOT EXISTS {schema.qualified(staging)} ({members})")
-
-
 def stage(schema: Schema, staging: str, lines: pa.Buffer) -> None:
     # These rows need no flush yet: the final commit counts them, and flushes them with its own.
     schema.session.rows("SET LOCAL synchronous_commit = off")
@@ -96,7 +91,8 @@ def put_in_place(
         if (found := obstacle(schema, table, replace)) and found.severity == "error":
             raise RunError(found.message)
         staged = staging_name(table.name, run)
-        _finish_staging(schema, staged, staged_table, report["tables"][table.name]["written"])
+        discard_retries(schema, staged, staged_table, report)
+        _add_keys(schema, staged, table)
         old, new = schema.present(table.name), schema.present(staged)
         assert new, "it was just finished"
         is_kept = old and (
@@ -114,10 +110,10 @@ def put_in_place(
         _refill(schema, run, refilled)
 
 
-def _finish_staging(schema: Schema, staged: str, staged_table: StagedTable, written: int) -> None:
-    """Deletes the rows of attempts that the runner discarded, and adds the keys."""
+def discard_retries(schema: Schema, staged: str, staged_table: StagedTable, report: Report) -> None:
+    """Deletes the rows of attempts that the runner discarded, and counts the rest."""
     session, table = schema.session, staged_table.table
-    relation = schema.qualified(staged)
+    relation, written = schema.qualified(staged), report["tables"][table.name]["written"]
     session.rows(f"LOCK TABLE {relation}")
     counts = session.rows(f"SELECT {ATTEMPT}::text, count(*) FROM {relation} GROUP BY {ATTEMPT}")
     kept = set(staged_table.parts)
@@ -125,9 +121,12 @@ def _finish_staging(schema: Schema, staged: str, staged_table: StagedTable, writ
         raise RunError(f"Staged rows of {table.name} are gone. Did the server restart? Run again.")
     if others := [attempt for attempt, _ in counts if attempt not in kept]:
         session.rows(f"DELETE FROM {relation} WHERE {ATTEMPT} IN ({', '.join(others)})")
+
+
+def _add_keys(schema: Schema, staged: str, table: OutputTable) -> None:
     changes = [f"DROP COLUMN {ATTEMPT}", *(f"ADD {key}" for key in constraints(table))]
     try:
-        session.rows(f"ALTER TABLE {relation} {', '.join(changes)}")
+        schema.session.rows(f"ALTER TABLE {schema.qualified(staged)} {', '.join(changes)}")
     except Exception as failure:
         if getattr(failure, "pgcode", None) == _UNIQUE_VIOLATION:
             raise repeated_key(table) from None

@@ -46,6 +46,7 @@ _IDENTITY = "SELECT pg_postmaster_start_time(), current_database()"
 
 class PostgresTarget(DatabaseTarget[Postgres]):
     engine = Postgres
+    staging_kind = "TABLE"
 
     def storable(self, values: pa.Array) -> pa.Array:
         return copy.storable(values)
@@ -82,7 +83,7 @@ class PostgresTarget(DatabaseTarget[Postgres]):
     ) -> Iterator[Finding]:
         merges = any(table.takes_changes for table in tables)
         with self._schema("inspect the target") as schema:
-            if problem := _unwritable(schema):
+            if problem := unwritable(schema):
                 yield error("no-permission", problem)
             elif _overlaps(schema, source, [table.name for table in tables]):
                 yield overlap(self.database.url)
@@ -123,7 +124,11 @@ class PostgresTarget(DatabaseTarget[Postgres]):
                 merging.begin(schema, self._changes_staging(write.run))
             else:
                 for table in tables:
-                    replacing.begin(schema, write.run, table, self.column_definitions(table))
+                    staging = schema.qualified(staging_name(table.name, write.run))
+                    members = [*self.column_definitions(table), f"{replacing.ATTEMPT} bigint"]
+                    schema.session.rows(
+                        f"CREATE {self.staging_kind} IF NOT EXISTS {staging} ({', '.join(members)})"
+                    )
             schema.session.commit()
 
     def stage(self, write: Write, table: OutputTable, chunk: Chunk) -> str:
@@ -133,6 +138,7 @@ class PostgresTarget(DatabaseTarget[Postgres]):
                 merging.stage(schema, self._changes_staging(write.run), attempt, chunk)
             else:
                 table.check_required(chunk.batch)
+                table.check_lengths(chunk.batch)
                 lines = copy.lines(self.as_stored(table, chunk.batch), str(attempt))
                 replacing.stage(schema, staging_name(table.name, write.run), lines)
             schema.session.commit()
@@ -149,7 +155,7 @@ class PostgresTarget(DatabaseTarget[Postgres]):
                 merging.apply(schema, self._changes_staging(run), staged_tables)
             else:
                 earlier = None
-                replacing.put_in_place(schema, run, staged_tables, report, write.overwrites)
+                self._replace(schema, write, staged_tables, report)
             _record(schema, with_rejects(report, staged_tables), earlier)
             schema.session.commit()
         return report
@@ -164,6 +170,11 @@ class PostgresTarget(DatabaseTarget[Postgres]):
 
     def read_back(self, field: pa.Field) -> Column:
         return columns.stored(field)
+
+    def _replace(
+        self, schema: Schema, write: Write, staged_tables: Sequence[StagedTable], report: Report
+    ) -> None:
+        replacing.put_in_place(schema, write.run, staged_tables, report, write.overwrites)
 
     def _changes_staging(self, run: str = "") -> str:
         """One staging table holds a pass's changes to all of the job's tables."""
@@ -207,7 +218,7 @@ def _report_of(schema: Schema, run: str) -> Report | None:
     return _last_report(schema, "run_id = %s", run)
 
 
-def _unwritable(schema: Schema) -> str | None:
+def unwritable(schema: Schema) -> str | None:
     value, name = schema.session.value, names.quote(schema.name)
     if value("SHOW transaction_read_only") == "on":
         return "The target is read-only. Is it a standby?"

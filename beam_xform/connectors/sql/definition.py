@@ -39,13 +39,16 @@ class Column:
     """The dates and times that are read as NULL. None where "nullValues" does not apply."""
     why_not_utf8: str = ""
     """Why the database may send text that is not UTF-8."""
+    is_formatted: bool = False
+    """Whether it is read as text, although its type is not a text one."""
 
     @property
     def name(self) -> str:
         return str(self.field.name)
 
     def read_as(self, kind: pa.DataType) -> Self:
-        return replace(self, field=self.field.with_type(kind))
+        is_formatted = kind == pa.string() and (self.is_formatted or kind != self.field.type)
+        return replace(self, field=self.field.with_type(kind), is_formatted=is_formatted)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Definition:
     """The name and the SQL of each generated column."""
     findings: Sequence[Finding] = ()
     inherits: Sequence[str] = ()
+    defaulted: Sequence[str] = ()
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
@@ -89,7 +93,8 @@ def decimal_column(name: str, nullable: bool, precision: int | None, scale: int)
         if precision <= 76:
             kind = (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
     alternatives = () if kind == pa.string() else OR_TEXT
-    return Column(pa.field(name, kind, nullable), alternatives, is_number=True)
+    field = pa.field(name, kind, nullable)
+    return Column(field, alternatives, is_number=True, is_formatted=not alternatives)
 
 
 def by_table(rows: Iterable[Sequence[Any]]) -> defaultdict[Any, list[Sequence[Any]]]:

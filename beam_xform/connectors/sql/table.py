@@ -38,15 +38,18 @@ class DatabaseTable(SourceTable):
         self.generated = self.definition.generated()
         self.lengths = {each.name: each.length for each in self.definition.columns if each.length}
         self.case_insensitive = [each.name for each in self.definition.columns if each.ignores_case]
-        self.inherits = self.definition.inherits
+        self.inherits, self.defaulted = self.definition.inherits, self.definition.defaulted
+        self.formatted = [each.name for each in self.definition.columns if each.is_formatted]
 
     def used_for(self, usage: Usage) -> Self:
-        columns = [
-            replace(column, drops_zeros=usage.reads_values(column.name))
-            if column.is_number
-            else column
-            for column in self.definition.columns
-        ]
+        def as_used(column: Column) -> Column:
+            if usage.reads_values(column.name):
+                return replace(column, drops_zeros=True) if column.is_number else column
+            # Parsing could change its spelling, or fail on a value that the target would take.
+            is_unsure = pa.string() in column.alternatives and column.field.type != pa.int64()
+            return column.read_as(pa.string()) if usage.copies_verbatim and is_unsure else column
+
+        columns = list(map(as_used, self.definition.columns))
         return replace(self, definition=replace(self.definition, columns=columns))
 
     def split(self, share: Piece) -> Iterator[Piece]:

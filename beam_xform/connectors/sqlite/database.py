@@ -99,7 +99,17 @@ class Sqlite(Database):
             for each, declared, not_null, in_key in found
         ]
         keys = keys_from(primary + unique, foreign)
-        return Definition(self.identifier(name), columns, keys, _formulas(session, name))
+        defaulted = session.rows(
+            "SELECT name FROM pragma_table_info(?) WHERE dflt_value IS NOT NULL OR (pk AND ?)",
+            *(name, bool(is_row_id)),
+        )
+        return Definition(
+            self.identifier(name),
+            columns,
+            keys,
+            _formulas(session, name),
+            defaulted=[each for (each,) in defaulted],
+        )
 
     def size(self, session: Session, table: spec.Table) -> int:
         return int(session.value(f"SELECT count(*) FROM {self.identifier(table.table)}"))

@@ -95,7 +95,12 @@ class SqliteTarget(DatabaseTarget[Sqlite]):
             yield overlap(self.database.url)
         elif path.exists():
             with self._reading("inspect the target") as session:
-                yield from _obstacles(session, tables, replace)
+                yield from self.obstacles(session, tables, replace)
+
+    def obstacles(
+        self, session: Session, tables: Sequence[OutputTable], replace: bool
+    ) -> Iterator[Finding]:
+        return _obstacles(session, tables, replace)
 
     @contextmanager
     def locked(self, run: str) -> Iterator[None]:
@@ -182,6 +187,11 @@ class SqliteTarget(DatabaseTarget[Sqlite]):
             )
         return storage.open_file(path)
 
+    def _batches(self, staged_table: StagedTable) -> Iterator[pa.RecordBatch]:
+        for path in staged_table.parts:
+            with self._staged(path) as file:
+                yield pa.ipc.open_stream(file).read_next_batch()
+
     def _merge_all(self, session: Session, staged_tables: Sequence[StagedTable]) -> None:
         for staged_table in staged_tables:
             table = staged_table.table
@@ -211,9 +221,7 @@ class SqliteTarget(DatabaseTarget[Sqlite]):
             session.rows(f"DROP TABLE IF EXISTS {name}")
             session.rows(create)
         insert = f"INSERT INTO {name} VALUES ({', '.join('?' * len(table.schema))})"
-        for path in staged_table.parts:
-            with self._staged(path) as file:
-                batch = pa.ipc.open_stream(file).read_next_batch()
+        for batch in self._batches(staged_table):
             try:
                 rows = zip(*map(columns.parameters, batch.columns), strict=True)
                 session.connection.executemany(insert, rows)

@@ -54,7 +54,12 @@ class Fake(ValueDirective):
     def __init__(self, text: str, index: int, pseudonymiser: Pseudonymiser) -> None:
         super().__init__(text, index, pseudonymiser)
         is_exact = self.kind in DISTINCT_FROM
-        self.signature = replace(self.signature, keeps_distinct=is_exact, ignores_case=not is_exact)
+        self.signature = replace(
+            self.signature,
+            keeps_distinct=is_exact,
+            keeps_format=self.kind == "ip",
+            ignores_case=not is_exact,
+        )
 
     @property
     def treatment(self) -> tuple[object, ...]:
