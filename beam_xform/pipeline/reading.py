@@ -58,7 +58,7 @@ def _split(share: Piece, reader: Sealed[TableReader]) -> Iterator[Piece]:
 
 def _read(
     piece: Piece, reader: Sealed[TableReader], routes: Sealed[dict[str, str]]
-) -> Iterator[TaggedOutput]:
+) -> Iterator[Any]:
     for chunk in reader.content.read(piece):
         yield TaggedOutput(routes.content[chunk.table], chunk)
 
