@@ -196,3 +196,12 @@ def test_a_target_takes_changes_only_onto_the_state_that_they_follow(project, ta
     assert opened.commit(again, [], second) == second
     with pytest.raises(RunError, match="Another run"):
         opened.commit(replace(again, run="late"), [], second | {"runId": "late"})
+
+
+def test_every_target_s_groups_are_counted(project, target):
+    source = Files(project)
+    source.hold((1, "a"), (2, "a"), (3, "a"), (4, "b"), (5, ""), (6, ""))
+    job(project, source, target, risk=[{"table": "t", "columns": ["v"], "k": 3}])
+    project.run()
+    (counted,) = json.loads(project.cli("verify", "--json").stdout)["risk"]
+    assert (counted["groups"], counted["smallest"], counted["rowsUnderK"]) == (3, 1, 3)
