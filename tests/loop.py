@@ -79,6 +79,7 @@ def _as_on_a_worker(*parts):
 
 
 def _chunks(reader):
+    (reader,) = _as_on_a_worker(reader.narrowed()) if reader.subset else [reader]
     # As in the graph, all files are divided before any piece is read.
     pieces = [piece for share in reader.shares() for piece in reader.split(share)]
     return (chunk for piece in pieces for chunk in reader.read(piece))

@@ -21,6 +21,8 @@ def command(job: Mapping[str, Any], json: bool, table: str | None, rows: int) ->
     plan = Plan.of(Job.load(**job), replace=True)
     plan.checked_target()
     common.say_findings(plan.findings)
+    if plan.subset:
+        click.echo("These are the source's first rows, which the subset may not hold.", err=True)
     chosen = {each.name: each for each in plan.tables}
     wanted = [names.resolve(table, chosen, "table")] if table else list(chosen)
     previews = [preview(plan, chosen[name], rows) for name in wanted]

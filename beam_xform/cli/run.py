@@ -79,5 +79,10 @@ def _summarise(plan: Plan, report: Report) -> None:
     occurring = [key for key in ("filtered", "rejected") if any(t[key] for t in results.values())]
     counts = ["read", "written", *occurring]
     rows = [[name, *(f"{table[key]:,}" for key in counts)] for name, table in results.items()]
+    if plan.subset:
+        counts.append("source has")
+        for row, table in zip(rows, results.values(), strict=True):
+            about = "about " if table["subset"]["totalIsEstimate"] else ""
+            row.append(f"{about}{table['subset']['total']:,}")
     tables.show(["table", *counts], rows, numbers=len(counts))
     click.echo(f"\nThe output is in {common.printable(plan.job.target.url)}")

@@ -26,11 +26,16 @@ def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
                 "findings": list(map(asdict, plan.findings)),
                 "coverage": coverage(plan.tables),
                 "tables": list(map(as_document, plan.tables)),
+                **({"subset": list(map(asdict, plan.subset.routes))} if plan.subset else {}),
             }
         )
         return status
     for table in plan.tables:
         _show_mapping(table)
+    if plan.subset:
+        rows = [[route.table, route.reach, route.how] for route in plan.subset.routes]
+        tables.show(["subset", "rows", "reached by"], rows)
+        click.echo()
     common.say_findings(plan.findings, err=False)
     if plan.tables:
         counts = coverage(plan.tables)

@@ -17,12 +17,12 @@ All state is under "changes" in the report, and no connector has to look at it.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -57,6 +57,8 @@ class Request:
     """Whether the job omits or refuses a column that it does not know, wherever that turns up."""
     recorded_types: Mapping[str, str] = field(default_factory=dict)
     """The Arrow type that a running replica's snapshot gave each column."""
+    is_for_keys: bool = False
+    """Whether it is wanted only to learn of its foreign keys, as it may be the target's own."""
 
     @classmethod
     def whole(cls, name: str) -> Self:
@@ -131,6 +133,11 @@ class Piece:
     extent: Any
 
 
+class Size(NamedTuple):
+    rows: int
+    is_estimate: bool
+
+
 class SourceTable(CatalogueTable, ABC):
     default_format: spec.FileFormat = "parquet"
     """The format that a file target writes it in, unless the job names one."""
@@ -160,6 +167,20 @@ class SourceTable(CatalogueTable, ABC):
         for share in self.shares():
             for piece in self.split(share):
                 yield from self.read(piece, columns, max_rejects)
+
+    @property
+    def searchable(self) -> Collection[str]:
+        """The columns by which it can find rows without being read whole. A table that has any
+        implements `search` and `size`."""
+        return ()
+
+    def search(self, order: Order, values: pa.Table) -> Piece:
+        """The rows that equal one of those, as the source compares them. `values` has some of the
+        searchable columns, as text. The piece holds them, so it must stay in this worker."""
+        raise NotImplementedError
+
+    def size(self) -> Size:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -241,6 +262,7 @@ class Source(ABC):
     has_rows: ClassVar[bool] = True
     """False if it holds only changes, so that there is nothing to take a snapshot of."""
     has_change_log: ClassVar[bool] = False
+    declares_keys: ClassVar[bool] = False
 
     def __init__(self, settings: spec.Source) -> None:
         self.settings = settings
@@ -271,6 +293,10 @@ class Source(ABC):
     def would_read(self, path: str) -> bool:
         """Whether a file at or under that path is, or would become, part of the source."""
         return False
+
+    def holds_still(self, launcher_waits: bool) -> bool:
+        """Whether a table that is read twice in a run gives the same rows."""
+        return True
 
     def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
         """Warns if those tables will not be read as of one moment."""

@@ -1,7 +1,7 @@
 """Reads tables in three steps, between which a runner spreads the work: list, split and read."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ from beam_xform import monitor
 from beam_xform.connectors.base import Piece, SourceTable
 from beam_xform.model.chunk import Chunk
 from beam_xform.plan import Plan
+from beam_xform.plan.subset import Subset
 
 Item = TypeVar("Item")
 
@@ -19,6 +20,8 @@ class TableReader:
     tables: Mapping[str, SourceTable]
     columns: Mapping[str, pa.Schema]
     max_rejects: int = 0
+    subset: Subset | None = None
+    """If its rows are still to be chosen. Only the `narrowed` reader can then be read."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -29,9 +32,21 @@ class TableReader:
             },
             {table.name: table.chain.source for table in plan.tables},
             plan.job.max_rejects,
+            plan.subset,
         )
 
+    def narrowed(self) -> Self:
+        """Chooses the subset's rows. The result holds their keys, so it is made on a worker."""
+        if not self.subset:
+            return self
+        from beam_xform.engine.subset.choosing import choose  # It imports Polars, which is slow.
+
+        with monitor.step("choose the subset"):
+            chosen = choose(self.subset, self.tables, self.max_rejects)
+        return replace(self, tables={**self.tables, **chosen}, subset=None)
+
     def shares(self) -> Iterator[Piece]:
+        assert not self.subset, "it would give every row"
         for name, table in self.tables.items():
             with monitor.step(f"list {name}"):
                 shares = table.shares()

@@ -15,6 +15,7 @@ from beam_xform.model.findings import acknowledged
 from beam_xform.plan import Plan, history
 from beam_xform.plan.chain import Entry, directives_of, explained
 from beam_xform.plan.state import State
+from beam_xform.plan.subset import Subset
 from beam_xform.transforms.lookup import too_many_misses
 
 
@@ -32,6 +33,7 @@ class Reporter:
     unclassified: str | None
     acknowledge: Sequence[str]
     strict: bool
+    subset: Subset | None
 
     @classmethod
     def of(cls, plan: Plan, run: str) -> Self:
@@ -61,6 +63,7 @@ class Reporter:
             plan.job.unclassified,
             plan.job.acknowledge,
             plan.strict,
+            plan.subset,
         )
 
     def report(self, tallies: Mapping[str, Tally], state: State | None = None) -> Report:
@@ -86,7 +89,8 @@ class Reporter:
     def remarks(self, report: Report) -> Iterator[Finding]:
         """The warnings that the report's counts earn."""
         for name, result in report["tables"].items():
-            for finding in self._remarks(self.entries[name], result):
+            own = self._remarks(self.entries[name], result)
+            for finding in [*own, *self._subset_remarks(name, result)]:
                 yield acknowledged(replace(finding, table=name), self.acknowledge)
 
     def _remarks(self, entries: Sequence[Entry], result: Report) -> Iterator[Finding]:
@@ -109,6 +113,15 @@ class Reporter:
             message = f'Left behind: {names.listing(behind)}. List it under "columns" to take it.'
             yield warning("column-left-behind", message, behind[0])
 
+    def _subset_remarks(self, name: str, result: Report) -> Iterator[Finding]:
+        if self.subset and self.subset.seeds_of(name) and not result["read"]:
+            yield warning("empty-subset", '"subset" chose none of its rows.')
+
+    def _kept(self, name: str, rows: Counter[str]) -> dict[str, int]:
+        is_reduced = self.subset and name in self.subset.reduced
+        total = rows["total" if is_reduced else "read"]
+        return {"kept": rows["read"], "total": total, "totalIsEstimate": bool(rows["estimated"])}
+
     def _check_misses(self, tallies: Mapping[str, Tally]) -> None:
         misses: Counter[tuple[str, int]] = Counter()
         for table, tally in tallies.items():
@@ -125,6 +138,7 @@ class Reporter:
             raise RunError(f"The rows of {name} do not add up, so nothing was committed.")
         return {
             **{key: rows[key] for key in ("read", "written", "filtered", "rejected", "blank")},
+            **({"subset": self._kept(name, rows)} if self.subset else {}),
             "columns": list(self.columns[name]),
             "columnsLeftBehind": sorted(tally.left_behind),
             "transformations": [

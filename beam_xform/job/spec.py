@@ -247,6 +247,22 @@ class Risk(Section):
     """The fewest rows that may share their values of those columns."""
 
 
+class Seed(Section):
+    """The rows that a subset starts from."""
+
+    table: Name
+    percent: Annotated[float, Field(gt=0, le=100, strict=True)] | None = None
+    """About this share of its rows, chosen by the key."""
+    where: Name | None = None
+    """The rows that meet this condition, written as for filter: country in DE FR."""
+
+    @model_validator(mode="after")
+    def _chooses(self) -> Self:
+        if self.percent is None and self.where is None:
+            raise ValueError('needs a "percent", a "where", or both')
+        return self
+
+
 class _RulesFile(Section):
     rules: tuple[Rule, ...]
 
@@ -308,6 +324,8 @@ class Job(Section):
     """Warnings that --strict lets pass, as code, code:table or code:table.column."""
     risk: tuple[Risk, ...] = ()
     """Groups whose size verify checks."""
+    subset: Annotated[tuple[Seed, ...], one_or_more(Seed)] = ()
+    """Copy only these rows, those that depend on them, and those that any of them refer to."""
     _remarks: tuple[Finding, ...] = ()
     _folder: str = ""
 

@@ -69,7 +69,8 @@ def added(counters: Iterable[Counter[Key]]) -> Counter[Key]:
 @dataclass(frozen=True)
 class Tally:
     rows: Counter[str] = field(default_factory=Counter)
-    """read, written, filtered, rejected and blank."""
+    """read, written, filtered, rejected and blank. Of a table that a subset reduces, also its
+    total, and whether that is estimated."""
     entries: Counter[tuple[int, str]] = field(default_factory=Counter)
     """What each directive counted, by its index and the counter's name."""
     rejects: tuple[Reject, ...] = ()

@@ -17,7 +17,13 @@ def read_tables(
     start: beam.PCollection, reader: TableReader, branches: Mapping[str, Iterable[str]]
 ) -> dict[str, beam.PCollection]:
     """From one element, which starts it, to the chunks of each branch."""
-    sealed = Sealed(reader)
+    sealed: Any = Sealed(reader)
+    if reader.subset:
+        # The shuffle stores the choice, so all workers have the same one even after a retry.
+        chosen = (
+            start | "Choose subset" >> beam.Map(_narrow, sealed) | "Fix subset" >> beam.Reshuffle()
+        )
+        sealed = beam.pvalue.AsSingleton(chosen)
     outputs = (
         start
         | "List" >> beam.FlatMap(_shares, sealed)
@@ -46,6 +52,10 @@ def _chunks(outputs: Any, branches: Iterable[str]) -> dict[str, beam.PCollection
     for label in branches:
         outputs[label].element_type = Chunk
     return {label: outputs[label] for label in branches}
+
+
+def _narrow(_: object, reader: Sealed[TableReader]) -> Sealed[TableReader]:
+    return Sealed(reader.content.narrowed())
 
 
 def _shares(_: object, reader: Sealed[TableReader]) -> Iterator[Piece]:

@@ -81,13 +81,19 @@ def directives_of(entries: Iterable[Entry]) -> list[Directive]:
 
 
 def pinned_key(
-    given: Sequence[spec.ColumnTransformation], settings: spec.Anonymization, findings: Findings
+    given: Sequence[spec.ColumnTransformation],
+    settings: spec.Anonymization,
+    findings: Findings,
+    seeds: Sequence[spec.Seed] = (),
 ) -> Pseudonymiser | None:
-    """The key, if any of the directives uses it and it is sound."""
+    """The key, if any of the directives or seeds uses it and it is sound."""
     unchecked = Pseudonymiser.of(settings)
     directives = directives_of(parse_entries(given, unchecked, lambda finding: None))
-    if any(directive.signature.uses_key for directive in directives):
+    takes_percent = any(seed.percent for seed in seeds)
+    if takes_percent or any(directive.signature.uses_key for directive in directives):
         with findings.catching():
+            if takes_percent:
+                unchecked.check_is_strong('"percent"')
             for directive in directives:
                 directive.check_key()
             pinned = unchecked.pinned()

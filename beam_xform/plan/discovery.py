@@ -1,15 +1,16 @@
 """Discovers a job's tables, and those that their keys refer to, before any column is decided."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from beam_xform.connectors.base import Request, Source, SourceTable
-from beam_xform.errors import Finding
+from beam_xform.errors import Finding, warning
 from beam_xform.job import Job, spec
 from beam_xform.model.findings import Findings, Note
+from beam_xform.model.names import listing
 from beam_xform.plan import exposure, keys
 from beam_xform.plan.chain import Chain, Entry, parse_entries, source_words
 from beam_xform.plan.decisions import Described
@@ -39,19 +40,40 @@ class Discovery:
         for name, table in self.tables.items():
             self.tables[name] = self._with_references(table, index)
 
+    def whole_source(
+        self, choices: Sequence[Choice], wanted: Container[str]
+    ) -> Mapping[str, Described]:
+        """Its tables, and any other that is wanted or may have keys. The policy must have decided
+        by now, as it would take them for the job's."""
+        missing = [
+            choice
+            for choice in choices
+            if (name := choice.found.qualified_name) not in self.tables
+            and (self._source.declares_keys or name in wanted)
+        ]
+        self._discover(missing, Findings(), is_for_keys=True)
+        if unread := [c.name for c in missing if c.found.qualified_name not in self.tables]:
+            message = f"The subset follows no key through {listing(unread)}, which cannot be read."
+            self._findings.note(warning("unread-keys", message))
+        return self.tables
+
     def unknown_allowances(self) -> Iterator[Finding]:
         catalogue = {table.choice.name: table.source for table in self.tables.values()}
         for word in self._job.allow_unmasked:
             if self._meanings[word] != 1:
                 yield exposure.unknown_allowance(word, catalogue)
 
-    def _discover(self, choices: Sequence[Choice], findings: Findings) -> None:
+    def _discover(
+        self, choices: Sequence[Choice], findings: Findings, is_for_keys: bool = False
+    ) -> None:
         folder = spec.folder(self._job)
         entries = {
             c.name: parse_entries(c.transformations, self._key, findings.about(c.name), 0, folder)
             for c in choices
         }
-        requests = [self._request(choice, entries[choice.name]) for choice in choices]
+        requests = [
+            replace(self._request(c, entries[c.name]), is_for_keys=is_for_keys) for c in choices
+        ]
         catalogue: Mapping[str, SourceTable] = {}
         with findings.catching():
             catalogue = self._source.discover(requests, findings) if requests else {}

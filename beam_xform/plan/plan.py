@@ -10,10 +10,11 @@ from beam_xform.connectors.base import ChangeLog, Report, Source, SourceTable, T
 from beam_xform.errors import Finding, JobError
 from beam_xform.job import Job, spec
 from beam_xform.model.findings import Findings, acknowledged
-from beam_xform.plan import changes, exposure, history, keys, risk, structure
+from beam_xform.plan import changes, exposure, history, keys, risk, structure, subset
 from beam_xform.plan.planner import Planner
 from beam_xform.plan.selection import Choice, choose_tables
 from beam_xform.plan.state import State
+from beam_xform.plan.subset import Subset
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
@@ -28,13 +29,14 @@ class Plan:
     lookups: Mapping[str, Lookup]
     """Those that are used, by the word that directives have for them."""
     pseudonymiser: Pseudonymiser | None
-    """If any directive uses the key."""
+    """If any directive or seed uses the key."""
     source: Source | None = None
     log: ChangeLog | None = None
     """In "changes" mode."""
     strict: bool = False
     """Whether a warning that the job does not acknowledge keeps the run from committing."""
     groupings: Sequence[risk.Grouping] = ()
+    subset: Subset | None = None
 
     @classmethod
     def of(cls, job: Job, *, replace: bool = False, launcher_waits: bool = True) -> Self:
@@ -49,16 +51,24 @@ class Plan:
         if source := work.source:
             work.plan_tables(source)
             findings.gather(work.review_source(source))
+            findings.gather(subset.review(job, planner.subset, source, launcher_waits))
             findings.gather(work.review_keys())
             findings.gather(work.review_target(source))
             findings.gather(exposure.review(work.tables))
             findings.gather(work.review_history())
             work.plan_risk(source)
         shared = planner.lookups, planner.keyed
-        plan = cls(
-            job, [], work.tables, work.target, *shared, source, work.log, groupings=work.groupings
-        )
-        return plan.noting(findings)
+        return cls(
+            job,
+            [],
+            work.tables,
+            work.target,
+            *shared,
+            source,
+            work.log,
+            groupings=work.groupings,
+            subset=planner.subset,
+        ).noting(findings)
 
     def noting(self, findings: Iterable[Finding]) -> Self:
         """With those findings too."""
@@ -70,8 +80,11 @@ class Plan:
         """The plan with its source held as of one moment, for a launcher that waits."""
         self.checked_target()
         assert self.source, "a plan without a source has errors"
-        with self.source.snapshot([table.source for table in self.tables]) as sources:
-            yield self.reading(sources)
+        own = [table.source for table in self.tables]
+        crossed = self.subset.crossed if self.subset else ()
+        with self.source.snapshot([*own, *crossed]) as sources:
+            held = replace(self.subset, crossed=sources[len(own) :]) if self.subset else None
+            yield replace(self.reading(sources[: len(own)]), subset=held)
 
     def reading(self, sources: Sequence[SourceTable]) -> Self:
         """The plan with those in place of its source tables."""

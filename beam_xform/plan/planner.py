@@ -13,7 +13,7 @@ from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.source_types import without_telling_symbols
-from beam_xform.plan import changes, keys, lookups, rules
+from beam_xform.plan import changes, keys, lookups, rules, seeds
 from beam_xform.plan.chain import (
     Chain,
     Entry,
@@ -37,6 +37,7 @@ from beam_xform.plan.discovery import Discovery
 from beam_xform.plan.policy import Policy
 from beam_xform.plan.selection import Choice
 from beam_xform.plan.state import State
+from beam_xform.plan.subset import Subset, SubsetPlanner
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import Lookup
@@ -55,10 +56,11 @@ class Planner:
         """The target, once it has been told of the source's tables."""
         self.is_complete = False
         """Whether every table has been planned, or left behind on purpose."""
+        self.subset: Subset | None = None
         self._policy = Policy(job, self.findings)
         given = [e for block in job.table_transformations for e in block.column_transformations]
         given += [rules.applied_to(action, "COL") for action in self._policy.actions]
-        self.keyed = pinned_key(given, job.anonymization, self.findings)
+        self.keyed = pinned_key(given, job.anonymization, self.findings, job.subset)
         self._key = self.keyed or Pseudonymiser.of(job.anonymization)
         self._loaded: dict[str, Lookup | None] = {}
 
@@ -97,7 +99,11 @@ class Planner:
                 self.findings.note(
                     error("no-columns", "The job decides no column, and omits them all.")
                 )
-        return [table for table in planned if table]
+        tables = [table for table in planned if table]
+        if self.job.subset and self.is_complete and is_whole_job:
+            planner = SubsetPlanner(self.job, tables, [*choices, *others], discovery, self.findings)
+            self.subset = planner.planned(self._key)
+        return tables
 
     def _table(
         self,
@@ -126,14 +132,15 @@ class Planner:
         everything = table.source.schema.names
         # A replica's rows are found by their key, so it stays spelt as the first release had it.
         fixed = map(names.fold, table.keys.primary if self.job.mode == "changes" else ())
+        tested = list(seeds.tested_words(self.job.subset, choice))
         usage = Usage(
-            source_words(entries),
+            [*source_words(entries), *tested],
             keeps_spelling=target is not None
             and target.keeps_spelling(table.source.default_format),
             copies_verbatim=target is not None and target.copies_verbatim,
             unselected=frozenset(everything).difference(selected),
             discarded=discarded(entries),
-            only_renamed=only_renamed(entries).difference(fixed),
+            only_renamed=only_renamed(entries).difference(fixed, *map(names.starts, tested)),
             leaves_unseen_behind=self.job.unclassified == "omit",
         )
         source = table.source.used_for(usage)
@@ -161,6 +168,7 @@ class Planner:
             decisions,
             table.allowed,
             destination,
+            sets_rows_aside=self.job.max_rejects > 0,
         )
 
     def _selected(self, table: Described, decisions: Decisions, note: Note) -> set[str]:

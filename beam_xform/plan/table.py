@@ -34,6 +34,14 @@ class TablePlan:
     allowed_in_clear: frozenset[Path]
     destination: CatalogueTable | None = None
     """The table that its rows have to fit, where the target's structure is given."""
+    sets_rows_aside: bool = False
+    """Whether "maxRejects" lets a run go on without a bad row."""
+
+    @property
+    def loses_rows(self) -> bool:
+        """Whether a row may be missing from the target for another reason than the subset, which
+        leaves no orphan."""
+        return self.sets_rows_aside or bool(self.chain.filters)
 
     @property
     def name(self) -> str:

@@ -71,11 +71,11 @@ def parse(
     return directive
 
 
-def condition(text: str) -> Condition:
+def condition(text: str, key: str = "when") -> Condition:
     try:
         return cast(Condition, _parsed(f"filter {text}", 0, _KEYLESS))
     except JobError as failure:
-        message = f'"when" is written as for filter, without that word. {failure}'
+        message = f'"{key}" is written as for filter, without that word. {failure}'
         raise invalid("syntax", message) from None
 
 

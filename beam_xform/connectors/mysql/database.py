@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from beam_xform.connectors.mysql.columns import column
 from beam_xform.connectors.mysql.connection import connect
 from beam_xform.connectors.sql.database import (
@@ -15,7 +17,9 @@ from beam_xform.connectors.sql.database import (
     cells_of,
 )
 from beam_xform.connectors.sql.definition import Definition, by_table, keys_from
+from beam_xform.connectors.sql.encoding import to_hex
 from beam_xform.job import spec
+from beam_xform.model import arrays
 
 _SESSION = (
     "SET SESSION TRANSACTION READ ONLY",
@@ -84,6 +88,9 @@ class MySql(Database):
     @staticmethod
     def identifier(name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
+
+    def text_literals(self, text: pa.StringArray) -> pa.StringArray:
+        return arrays.concat("_utf8mb4 ", self.bytes_literals(to_hex(text)))
 
     def tables(self, session: Session) -> Iterator[tuple[spec.Table, bool]]:
         for schema, name, kind in session.rows(

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_xform.connectors.postgres import catalogue
 from beam_xform.connectors.sql import database
@@ -17,6 +18,7 @@ from beam_xform.connectors.sql.database import Cells, Database, Definitions, Ses
 from beam_xform.connectors.sql.table import ranges
 from beam_xform.errors import RunError, invalid, missing_extra
 from beam_xform.job import spec
+from beam_xform.model import arrays
 
 PIECE_PAGES = 4096
 """32 MiB, at the usual size of a page."""
@@ -151,6 +153,18 @@ class Postgres(Database):
         # A range takes the same pages of every partition.
         step = max(1, PIECE_PAGES * max(pages) // sum(pages))
         return ranges("ctid", [f"'({page},0)'" for page in range(step, max(pages), step)])
+
+    def text_literals(self, text: pa.StringArray) -> pa.StringArray:
+        # An E string is read the same whatever standard_conforming_strings says.
+        return arrays.concat("E'", pc.replace_substring_regex(text, r"['\\]", r"\0\0"), "'")
+
+    def bytes_literals(self, digits: pa.StringArray) -> pa.StringArray:
+        return self.text_literals(arrays.concat(r"\x", digits))
+
+    def row_list(self, rows: str, relation: str, columns: Sequence[str]) -> str:
+        # A plain list becomes a chain of ORs. The first row gives the literals the columns' types.
+        typed = ", ".join(f"(SELECT {column} FROM {relation} LIMIT 0)" for column in columns)
+        return f"VALUES ({typed}), {rows}"
 
     @contextmanager
     def snapshot(self, relations: Sequence[str]) -> Iterator[str]:

@@ -9,10 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
-from beam_xform.connectors.sql.definition import Definition
+from beam_xform.connectors.sql.definition import Column, Definition
 from beam_xform.errors import JobError, RunError, invalid
 from beam_xform.job import spec
 from beam_xform.job.secrets import read_secret
+from beam_xform.model import arrays, types
 
 CHUNK_BYTES = 8 << 20
 """About how much text a chunk is made from."""
@@ -54,6 +55,8 @@ class Database(ABC):
     title: ClassVar[str]
     has_snapshots: ClassVar[bool] = False
     """Whether several connections can share one snapshot."""
+    estimates_size: ClassVar[bool] = True
+    """Whether `size` comes from statistics, and not from counting."""
 
     @property
     def name(self) -> str:
@@ -100,6 +103,23 @@ class Database(ABC):
     def storage_ranges(self, session: Session, table: spec.Table) -> list[str] | None:
         """WHERE conditions that divide a table by physical location, if the engine has those."""
         return None
+
+    def can_search(self, column: Column) -> bool:
+        """Whether a literal that is made from a value's text is sure to equal that value."""
+        kind = column.field.type
+        is_number = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+        return bool(is_number or kind in (pa.string(), pa.binary(), types.UUID))
+
+    @abstractmethod
+    def text_literals(self, text: pa.StringArray) -> pa.StringArray: ...
+
+    def bytes_literals(self, digits: pa.StringArray) -> pa.StringArray:
+        """From hexadecimal digits."""
+        return arrays.concat("X'", digits, "'")
+
+    def row_list(self, rows: str, relation: str, columns: Sequence[str]) -> str:
+        """What goes after IN, in parentheses, to compare several columns with `(1, 2), (3, 4)`."""
+        return rows
 
     @staticmethod
     def identifier(name: str) -> str:

@@ -24,6 +24,7 @@ SAMPLE_ROWS = 1000
 
 class DatabaseSource(Source):
     engine: ClassVar[type[Database]]
+    declares_keys = True
     samples_types: ClassVar[bool] = True
     """Whether a table's first rows may choose the type of a column that has alternatives."""
 
@@ -52,7 +53,7 @@ class DatabaseSource(Source):
     def discover(self, requests: Sequence[Request], findings: Findings) -> dict[str, SourceTable]:
         database, catalogue = self.database, dict[str, SourceTable]()
         wanted = [request.found for request in requests]
-        self.discovered += wanted
+        self.discovered += [request.found for request in requests if not request.is_for_keys]
         with database.session("read its catalogue") as session:
             definition_of = database.catalogue(session, wanted)
             for request in requests:
@@ -105,9 +106,12 @@ class DatabaseSource(Source):
                 note(_retyped(column, kind))
         return replace(definition, columns=list(columns.values()))
 
+    def holds_still(self, launcher_waits: bool) -> bool:
+        return self.database.has_snapshots and launcher_waits
+
     def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
         database = self.database
-        if database.has_snapshots and launcher_waits:
+        if self.holds_still(launcher_waits):
             return
         with database.session("measure its tables") as session:
             if len(tables) > 1 or any(

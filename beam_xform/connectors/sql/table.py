@@ -1,25 +1,29 @@
 """One table of a database, read in ranges."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from beam_xform.connectors.base import CapturedTable, Piece, SourceTable, Usage
+from beam_xform.connectors.base import CapturedTable, Piece, Size, SourceTable, Usage
+from beam_xform.connectors.sql import searching
 from beam_xform.connectors.sql.database import Cells, Database, Session
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.connectors.sql.definition import Column, Definition
 from beam_xform.job import spec
 from beam_xform.model import names
 from beam_xform.model.catalogue import Keys
-from beam_xform.model.chunk import Chunk, Reject, Tally, places_in, too_many_rejects
+from beam_xform.model.chunk import Chunk, Order, Reject, Tally, places_in, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
 PIECE_ROWS = 250_000
+MOST_COUNTED_ROWS = 1_000_000
+"""To count a larger table would cost a server more than to read a subset of it."""
 _EVERY_ROW = "1 = 1"
 
 
@@ -40,6 +44,10 @@ class DatabaseTable(SourceTable):
         self.case_insensitive = [each.name for each in self.definition.columns if each.ignores_case]
         self.inherits, self.defaulted = self.definition.inherits, self.definition.defaulted
         self.formatted = [each.name for each in self.definition.columns if each.is_formatted]
+
+    @cached_property
+    def searchable(self) -> Collection[str]:
+        return {c.name for c in self.definition.columns if self.database.can_search(c)}
 
     def used_for(self, usage: Usage) -> Self:
         def as_used(column: Column) -> Column:
@@ -88,6 +96,19 @@ class DatabaseTable(SourceTable):
         for number, cells in enumerate(self.database.stream(query, self.snapshot, doing)):
             batch, tally, places = reading.decoded(cells)
             yield Chunk(self.name, (*piece.order, number), batch, tally, places=places)
+
+    def search(self, order: Order, values: pa.Table) -> Piece:
+        return Piece(self.name, order, searching.among(self.database, self.definition, values))
+
+    def size(self) -> Size:
+        database, doing = self.database, f"count the rows of {names.quote(self.name)}"
+        with database.session(doing) as session:
+            rows = database.size(session, self.found)
+        if not database.estimates_size or rows > MOST_COUNTED_ROWS:
+            return Size(rows, database.estimates_size)
+        query = f"SELECT count(*) FROM {self.definition.relation}"
+        ((cells,),) = database.stream(query, self.snapshot, doing)
+        return Size(int(cells[0].as_py()), False)
 
 
 def database_table(table: CapturedTable) -> DatabaseTable:

@@ -8,11 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from beam_xform import systems
 from beam_xform.connectors.sql.database import Cells, Database, Definitions, Session, cells_of
-from beam_xform.connectors.sql.definition import Definition, keys_from
+from beam_xform.connectors.sql.definition import Column, Definition, keys_from
 from beam_xform.connectors.sqlite.columns import column
 from beam_xform.job import spec
+from beam_xform.model import arrays, types
 
 _BUSY_SECONDS = 60
 _TOKEN = r"""(?s)--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|."""
@@ -31,6 +35,7 @@ _REASONS = {
 class Sqlite(Database):
     title = "SQLite"
     name = ""
+    estimates_size = False
 
     @property
     def path(self) -> str:
@@ -55,6 +60,20 @@ class Sqlite(Database):
     def identifier(name: str) -> str:
         # In double quotes, the name of a column that has gone would be taken for a string.
         return "`" + name.replace("`", "``") + "`"
+
+    def can_search(self, column: Column) -> bool:
+        # SQLite keeps a value as it was written: padded, in capitals, or as a number in a column
+        # that has no type.
+        is_untyped = pa.binary() in column.alternatives
+        has_spellings = is_untyped or column.is_padded or column.field.type == types.UUID
+        return super().can_search(column) and not has_spellings
+
+    def text_literals(self, text: pa.StringArray) -> pa.StringArray:
+        quoted = arrays.concat("'", pc.replace_substring(text, "'", "''"), "'")
+        return pc.replace_substring(quoted, "\0", "' || char(0) || '")
+
+    def row_list(self, rows: str, relation: str, columns: Sequence[str]) -> str:
+        return f"SELECT * FROM (VALUES {rows})"  # With a plain list, it would not use an index.
 
     def tables(self, session: Session) -> Iterator[tuple[spec.Table, bool]]:
         for name, kind in session.rows(

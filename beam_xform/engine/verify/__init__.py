@@ -10,6 +10,7 @@ from beam_xform.engine.reading import TableReader
 from beam_xform.engine.replication import new_run_id
 from beam_xform.engine.verify.buckets import Buckets
 from beam_xform.engine.verify.checks import Checker
+from beam_xform.engine.verify.orphans import with_orphans
 from beam_xform.engine.verify.survey import Survey
 from beam_xform.engine.verify.verdict import Verdict
 from beam_xform.errors import RunError, guard, invalid
@@ -39,11 +40,13 @@ def verify(
     with guard("verify the target"), tempfile.TemporaryDirectory(prefix="beam-xform-") as scratch:
         path = storage.join(folder or scratch, f"beam-xform-verdict-{new_run_id()}.json")
         try:
-            execute(_verification(plan, path, scratch if is_local else None))
+            execute(work := _verification(plan, path, scratch if is_local else None))
             if not storage.is_file(path):
                 raise RunError(f"The workers' verdict is out of reach. {SHARE_A_FOLDER}")
             with storage.open_file(path) as file:
                 verdict = Verdict.from_json(file.read())
+            if plan.subset:
+                verdict = with_orphans(verdict, plan, work.source, work.target)
         finally:
             storage.delete([path])
     findings = [acknowledged(finding, plan.job.acknowledge) for finding in verdict.findings]

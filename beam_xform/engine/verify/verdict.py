@@ -15,6 +15,7 @@ class Topic(StrEnum):
 
     COLUMNS = "columns"
     ROWS = "rows"
+    ORPHANS = "orphans"
     PROTECTED_VALUES = "protected-values"
     OWN_ROW_MENTIONS = "own-row-mentions"
     GROUP_SIZES = "group-sizes"
