@@ -54,7 +54,7 @@ class Path:
 
 def find(word: str, schema: pa.Schema) -> Path:
     """The field that the word means. A field really named `a.b` wins over the path."""
-    found = _find(word, pa.struct(schema), Path())
+    found = _column(word, schema) or _find(word, pa.struct(schema), Path())
     if found is None:
         known = [str(path) for path, _ in walk(schema)]
         hint = _dead_end(word, schema) or names.suggestion(word, known) or "Check its spelling."
@@ -68,8 +68,7 @@ def may_hold_documents(kind: pa.DataType) -> bool:
 
 def into_documents(word: str, schema: pa.Schema) -> tuple[str, Steps] | None:
     """If the word leads into JSON documents: the part that names their field, and the steps on."""
-    record = pa.struct(schema)
-    if _find(word, record, Path()):
+    if _column(word, schema) or _find(word, record := pa.struct(schema), Path()):
         return None
     for start in reversed([step.start() for step in _STEP.finditer(word)]):
         head, rest = word[:start], word[start:]
@@ -116,6 +115,11 @@ def _dead_end(word: str, schema: pa.Schema) -> str:
                 "cannot enter: that takes a record or JSON. Drop or nullify it whole."
             )
     return ""
+
+
+def _column(word: str, schema: pa.Schema) -> Path | None:
+    """The column of exactly that name, found without going through a wide table's others."""
+    return Path((word,)) if schema.get_field_index(word) >= 0 else None
 
 
 def _find(word: str, record: pa.DataType, path: Path) -> Path | None:
