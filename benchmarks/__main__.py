@@ -6,6 +6,7 @@ from benchmarks.changes import changes
 from benchmarks.postgres import postgres
 from benchmarks.redact import redact
 from benchmarks.reference import Bench
+from benchmarks.staging import staging
 from benchmarks.suites import (
     Settings,
     directives,
@@ -26,6 +27,7 @@ SUITES = {
         formats,
         small_jobs,
         postgres,
+        staging,
         changes,
         verify,
         directives,
