@@ -80,7 +80,9 @@ class FF1:
         return np.array(s[count:0:-1], np.uint64)
 
     def _encrypted(self, blocks: Blocks) -> Blocks:
-        return np.frombuffer(self._aes.update(blocks.view(np.uint8).data), ">u4").reshape(-1, 4)
+        # Older releases of cryptography take a buffer's first dimension for its length.
+        content = blocks.view(np.uint8).ravel().data
+        return np.frombuffer(self._aes.update(content), ">u4").reshape(-1, 4)
 
 
 def _xor(left: Blocks, right: Blocks) -> Blocks:
