@@ -84,7 +84,7 @@ def open_log(job: Job, source: Source, target: Target, tables: Sequence[TablePla
             t.source,
             t.chain.source,
             t.key,
-            appends or _needs_whole_rows(t.chain),
+            appends or _needs_whole_rows(t.chain, job),
             bool(t.chain.filters),
         )
         for t in tables
@@ -157,8 +157,10 @@ def review(
         yield from log.assess(state.position if state else None)
 
 
-def _needs_whole_rows(chain: Chain) -> bool:
-    return bool(chain.filters) or any(len(columns) > 1 for columns in chain.depends_on.values())
+def _needs_whole_rows(chain: Chain, job: Job) -> bool:
+    # An update may bring back a row that a filter, or a directive that set it aside, kept out.
+    keeps_rows_out = bool(chain.filters or (job.max_rejects and chain.may_reject))
+    return keeps_rows_out or any(len(columns) > 1 for columns in chain.depends_on.values())
 
 
 def _filter_lookups(table: TablePlan, lookups: Mapping[str, Lookup]) -> dict[str, str]:

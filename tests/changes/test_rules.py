@@ -214,6 +214,7 @@ def test_names_stay_names(each_replica):
 def test_an_update_that_makes_a_row_bad_removes_it_and_is_counted(replica, identity):
     script = f"{TABLE}, (3, 'c'); ALTER TABLE t REPLICA IDENTITY {identity}"
     replica.start(script, "scramble v", maxRejects=2)
+    assert ("partial-rows" in replica.project.codes()) == (identity == "DEFAULT")
     rows = replica.after(
         "UPDATE t SET v = 'é' WHERE id = 1; UPDATE t SET v = repeat('x', 300) WHERE id = 2"
     )

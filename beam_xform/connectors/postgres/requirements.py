@@ -193,7 +193,8 @@ class _TableReview:
             yield warning(
                 "partial-rows",
                 "The log of an update lacks the old row, and any large value that did not change. "
-                f"A filter, or a target of files, can need both. {self._remedy(partial)}",
+                "A filter, a target of files, a directive that reads a second column and a bad "
+                f"row that is mended can need them. {self._remedy(partial)}",
             )
         if root.is_partitioned and not table.table.keys.primary:
             yield warning(
