@@ -39,7 +39,7 @@ from beam_xform.plan.selection import Choice
 from beam_xform.plan.state import State
 from beam_xform.plan.subset import Subset, SubsetPlanner
 from beam_xform.plan.table import TablePlan
-from beam_xform.transforms.directive import Directive
+from beam_xform.transforms.directive import Directive, Effect
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
@@ -227,12 +227,17 @@ class Planner:
                 for rest, inside in self._policy.inside_documents(table, leaf).items():
                     if not any(names.leads_into(now[leaf] + rest, word) for word in own):
                         found.append((now[leaf] + rest, inside))
+        inside_of = {str(path): path.column for path in table.chain.origins if path.parent.steps}
         entries: list[Entry] = []
         note = self.findings.about(table.choice.name)
         for column, decision in in_safe_order(found):
             given = [rules.applied_to(action, column) for action in decision.actions]
             first = len(table.entries) + len(entries)
             added = parse_entries(given, self._key, note, first, spec.folder(self.job))
+            for directive in directives_of(added):
+                # The job's author has never seen this name, and it does not go out.
+                if directive.signature.effect is Effect.DROPS and column in inside_of:
+                    directive.alias = f"a field of {inside_of[column]}"
             entries += [replace(entry, reason=str(decision)) for entry in added]
         return entries
 

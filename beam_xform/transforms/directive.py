@@ -133,6 +133,8 @@ class Directive(beam.DoFn):
     parameters: tuple[Parameter[Any], ...] = ()
     declared_length: int | None = None
     """The most characters that the source allows in its column. The plan sets it before `check`."""
+    alias: str | None = None
+    """What its label calls its column, where the plan fears that the name is data."""
     folder: str = ""
     """Where a relative path among its arguments starts. The plan sets it to the job file's."""
 
@@ -169,7 +171,7 @@ class Directive(beam.DoFn):
     @property
     def label(self) -> str:
         """Names the step in graphs and reports. It leaves out arguments, which may be data."""
-        return f"{self.keyword} {self.column}"
+        return f"{self.keyword} {self.alias or self.column}"
 
     # What follows from its arguments.
 

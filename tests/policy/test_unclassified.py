@@ -103,6 +103,13 @@ def test_each_nested_field_is_decided_by_itself(project):
     assert project.rows() == [{"id": 1, "v": {"a": 1}, "list": [{"a": 1}]}]
 
 
+def test_the_name_of_an_omitted_field_may_be_data_and_goes_nowhere(project):
+    project.write("data/t.jsonl", json.dumps({"id": 1, "v": {"total": 3, CANARY: 3}}))
+    result = project.job(rules=[rule(["id", "v.total"], "keep")], unclassified="omit").cli("run")
+    assert project.rows() == [{"id": 1, "v": {"total": 3}}]
+    assert CANARY not in result.output + str(project.snapshot()) + project.cli("verify").output
+
+
 @pytest.mark.parametrize("late", [{"ssn": CANARY}, {"v": {"a": 1, "ssn": CANARY}}])
 def test_a_json_key_that_first_comes_late_does_not_slip_through(project, late, monkeypatch):
     monkeypatch.setattr(base, "CHUNK_BYTES", 1 << 18)
