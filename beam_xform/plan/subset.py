@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import pyarrow as pa
+
 from beam_xform.connectors.base import Source, SourceTable, Usage
 from beam_xform.errors import Finding, error, invalid, warning
 from beam_xform.job import Job, spec
@@ -101,6 +103,7 @@ class SubsetPlanner:
             return None
         start = [seed.table for seed in seeds]
         downward, upward = self._followed(start)
+        self._findings.gather(self._spelt_apart(dict.fromkeys([*downward, *upward])))
         touched = {*start, *(end.table for tie in (*downward, *upward) for end in tie)}
         crossed = [t for name, t in self._sources.items() if name in touched - self._taken.keys()]
         return Subset(seeds, downward, upward, list(self._routes(seeds)), crossed)
@@ -159,6 +162,24 @@ class SubsetPlanner:
             [tie for tie in downward if tie.parent.table in dependent],
             [tie for tie in upward if tie.child.table in referenced],
         )
+
+    def _spelt_apart(self, ties: Iterable[Tie]) -> Iterator[Finding]:
+        """A column that is tested gets parsed, while the one that it joins may pass as text."""
+        discovered = {table.choice.name: table.source for table in self._known.values()}
+
+        def kinds(end: End, tables: Mapping[str, SourceTable]) -> list[pa.DataType]:
+            return [tables[end.table].schema.field(name).type for name in end.columns]
+
+        for tie in ties:
+            for parsed, other in (tie, tie[::-1]):
+                own, theirs = kinds(parsed, self._sources), kinds(other, self._sources)
+                for at, declared in enumerate(kinds(other, discovered)):
+                    if theirs[at] == pa.string() != declared == own[at]:
+                        message = (
+                            f"This end of {tie} is parsed and the other is copied as it is spelt, "
+                            'so rows could be missed. Give it "type": "string" under "columns".'
+                        )
+                        yield error("key-spelt-apart", message).at(parsed.table, parsed.columns[at])
 
     def _routes(self, seeds: Sequence[Seed]) -> Iterator[Route]:
         start, down, up = [seed.table for seed in seeds], _down(self._ties), _up(self._ties)

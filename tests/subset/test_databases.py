@@ -176,3 +176,21 @@ def test_a_masked_slice_with_the_whole_structure(project, request, engine):
     joined = "SELECT count(c.n), count(*) FROM orders LEFT JOIN customers c ON c.n = customer"
     assert target.rows(joined) == [(50, 50)]
     assert "orphaned-rows" not in project.codes("verify")
+
+
+def test_a_tested_key_must_be_spelt_like_the_one_that_it_joins(project, sqlite):
+    sqlite.execute(
+        "CREATE TABLE p (at DATETIME PRIMARY KEY); CREATE TABLE c (at DATETIME REFERENCES p);"
+        "INSERT INTO p VALUES ('2023-01-01 10:00:00'), ('2024-01-01 10:00:00');"
+        "INSERT INTO c SELECT * FROM p"
+    )
+    target = sqlite.another()
+    keys = {
+        "source": sqlite.settings,
+        "target": target.settings | {"structure": "full"},
+        "subset": {"table": "p", "where": "at >= 2023-06-01T00:00:00"},
+    }
+    assert "key-spelt-apart" in project.job(**keys).codes()
+    as_text = {"table": "p", "columns": [{"name": "at", "type": "string"}]}
+    project.job(**keys, tables=[as_text, "c"]).run()
+    assert target.rows("SELECT * FROM c JOIN p USING (at)") == [("2024-01-01 10:00:00",)]

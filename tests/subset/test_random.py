@@ -17,14 +17,14 @@ def assert_gives_the_subset(project, world, keys):
         assert report["tables"][name]["subset"] == kept
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(1, 5))
 def test_from_a_database(project, database, number, monkeypatch):
     monkeypatch.setattr(table, "VALUES_PER_SEARCH", 12)
     world = World(number)
     assert_gives_the_subset(project, world, world.create_in(database))
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(1, 5))
 def test_from_files(project, number, monkeypatch, small_chunks):
     monkeypatch.setattr(choosing, "REMEMBERED_BYTES", 1500)
     world = World(number)
