@@ -5,7 +5,9 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from datetime import datetime
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -155,3 +157,19 @@ def test_the_policy_s_recipe_for_ci_fails_when_a_migration_adds_a_column(project
     clinic.execute("ALTER TABLE patients ADD passport TEXT")
     result = recipe()
     assert (result.returncode, b'Nothing decides "passport"' in result.stdout) == (2, True)
+
+
+def test_the_staging_example(tmp_path, monkeypatch):
+    page, ignored = ROOT / "docs/staging.md", shutil.ignore_patterns("out", "*.db")
+    monkeypatch.chdir(shutil.copytree(ROOT / "pipelines/staging", tmp_path / "s", ignore=ignored))
+    assert blocks(page, "json") == [Path("job.json").read_text()]
+    build, *commands = map(shlex.split, blocks(page, "sh")[0].splitlines())
+    subprocess.run([sys.executable, *build[1:]], check=True)
+    for command in commands:
+        assert (result := cli(*command[1:])).exit_code == 0, result.output
+    names, orders = zip(
+        *Sqlite(Path("out/staging.db")).rows("SELECT * FROM order_counts"), strict=True
+    )
+    assert 70 <= len(names) <= 130
+    assert set(orders) == {3}
+    assert not any(name.startswith("Customer") for name in names)
