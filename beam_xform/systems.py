@@ -64,6 +64,7 @@ SYSTEMS = (
         "mysql",
         "MySQL",
         ".mysql:MySqlSource",
+        ".mysql.target:MySqlTarget",
         keys=("password", "null_values"),
         other_schemes=("mariadb",),
         extra="mysql",

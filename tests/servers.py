@@ -101,6 +101,13 @@ class MariaDb(_Database):
             client_flag=pymysql.constants.CLIENT.MULTI_STATEMENTS,
         )
 
+    def rows(self, sql):
+        """Double quotes make a name, as in the other engines."""
+        with closing(self.connect()) as connection, connection.cursor() as cursor:
+            cursor.execute("SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES')")
+            cursor.execute(sql)
+            return list(cursor.fetchall())
+
     def execute(self, script):
         with closing(self.connect()) as connection, connection.cursor() as cursor:
             cursor.execute(script)

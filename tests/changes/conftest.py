@@ -19,7 +19,7 @@ def postgres():
         )
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def target(request):
     """An empty database of each engine that merges changes."""
     return request.getfixturevalue(request.param).another()

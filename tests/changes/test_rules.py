@@ -8,6 +8,7 @@ import pytest
 from beam_xform.connectors.sql import database
 from tests.changes.jobs import LARGE
 from tests.connectors.databases.jobs import CANARY, assert_verifies
+from tests.servers import MariaDb
 from tests.support import KEY, pseudonym
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
@@ -152,6 +153,8 @@ def test_the_log_and_the_snapshot_give_the_same_values_and_pseudonyms(each_repli
         source.execute(f"ALTER DATABASE {source.name} SET {setting}")
     columns = ", ".join(f"c{n} {kind}" for n, kind in enumerate(kinds))
     insert = f"INSERT INTO t VALUES (gen_random_uuid(), {', '.join(kinds.values())})"
+    if isinstance(each_replica.target, MariaDb):
+        insert = insert.replace("'infinity'", "'9999-12-31'")
     each_replica.start(
         f"CREATE TABLE t (id uuid PRIMARY KEY, {columns}); {insert}",
         *(f"anonymize c{n}" for n in range(len(HASHED))),

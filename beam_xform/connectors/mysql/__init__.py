@@ -1,4 +1,4 @@
-"""MySQL and MariaDB as a source and a change log."""
+"""MySQL and MariaDB as a source, a change log and a target."""
 
 import re
 from collections.abc import Sequence

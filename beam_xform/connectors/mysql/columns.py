@@ -25,6 +25,8 @@ _BINARY = (
     *("binary", "blob", "vector"),
     *("geometry", "point", "linestring", "polygon", "collection"),
 )
+EXACT_FLOAT = "{} + 0e0"
+"""Adding 0e0 stops the server from rounding a FLOAT or a DOUBLE(m,d)."""
 _FLOATS = {"float": pa.float32(), "double": pa.float64()}
 _OTHERS = {"json": types.JSON, "uuid": types.UUID}
 
@@ -48,8 +50,8 @@ def column(
         return replace(decimal_column(name, nullable, precision, scale or 0), alternatives=())
     if kind in _TIMES:
         return replace(typed(_TIMES[kind]), alternatives=OR_TEXT, implies_utc=kind == "timestamp")
-    if kind in _FLOATS:  # Adding 0e0 stops the server from rounding a FLOAT or a DOUBLE(m,d).
-        return replace(typed(_FLOATS[kind]), expression="{} + 0e0")
+    if kind in _FLOATS:
+        return replace(typed(_FLOATS[kind]), expression=EXACT_FLOAT)
     if kind == "bit":
         number = pa.int64() if (precision or 1) < 64 else pa.decimal128(20, 0)
         return replace(typed(pa.bool_() if precision == 1 else number), expression="{} + 0")

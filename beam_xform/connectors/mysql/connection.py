@@ -42,7 +42,7 @@ def connect(database: Database) -> Any:
     try:
         import pymysql
     except ImportError:
-        raise missing_extra("mysql", "A mysql:// source") from None
+        raise missing_extra("mysql", "A mysql:// URL") from None
 
     class Connection(pymysql.Connection):
         def _request_authentication(self) -> None:
@@ -51,6 +51,9 @@ def connect(database: Database) -> Any:
             if "ssl" in arguments and not offered & pymysql.constants.CLIENT.SSL:
                 raise database.unreachable("the URL asks for SSL/TLS, and the server offers none")
             super()._request_authentication()  # type: ignore[misc]
+
+        def _create_ssl_ctx(self, given: ssl.SSLContext | dict[str, Any]) -> ssl.SSLContext:
+            return given if isinstance(given, ssl.SSLContext) else _unverified_context()
 
     try:
         arguments = _arguments(database)
@@ -90,6 +93,14 @@ def _arguments(database: Database) -> dict[str, Any]:
         **options,
         "charset": "utf8mb4",
     }
+
+
+def _unverified_context() -> ssl.SSLContext:
+    """For a URL that asks for no TLS, where PyMySQL 1.2 still tries it. Its own context verifies
+    nothing either, but loads every authority first, which takes longer than connecting."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def _tls_context(options: Mapping[str, Any]) -> ssl.SSLContext:

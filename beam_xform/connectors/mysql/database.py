@@ -22,22 +22,47 @@ from beam_xform.job import spec
 from beam_xform.model import arrays
 
 _SESSION = (
-    "SET SESSION TRANSACTION READ ONLY",
     # The server gives up on a reader that pauses, as one does while its rows are written.
     "SET time_zone = '+00:00', sql_mode = '', net_write_timeout = 3600",
     "SET sql_select_limit = 18446744073709551615 /*!50708 , max_execution_time = 0 */"
     " /*M!100101 , max_statement_time = 0 */",
 )
+_READING = ("SET SESSION TRANSACTION READ ONLY",)
+_WRITING = (
+    # A value that does not fit is an error, 0 is a key like any other, and "a" is a name.
+    "SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION,ANSI_QUOTES'",
+    "SET sql_notes = 1, sql_safe_updates = 0, foreign_key_checks = 1, unique_checks = 1",
+    # The launcher's connection is idle for as long as it holds the lock.
+    "SET lc_messages = 'en_US', wait_timeout = 2147483",
+)
 _NO_SELECT = f"{DENIED}. Grant SELECT on the table, or on the columns that the job lists"
 _LOST = "the connection was lost"
 NO_PRIVILEGE = (1044, 1045, 1227)
+READ_ONLY = 1290
+BAD_VALUE = {
+    1048: "it is NULL",
+    1264: "it is out of range",
+    1265: "it would be cut or rounded, or is not among the allowed ones",
+    1292: "it is not valid for that type",
+    1366: "it is not valid for that type or character set",
+    1406: "it is too long",
+}
+_TOO_WIDE = "a table has more columns, or more of text, than InnoDB takes. Leave some out"
 _REASONS = {
+    **{code: f"a value does not fit its column: {why}" for code, why in BAD_VALUE.items()},
+    **dict.fromkeys([1117, 1118], _TOO_WIDE),
+    **dict.fromkeys([1451, 1452], "a foreign key of the target would be broken"),
     **dict.fromkeys(NO_PRIVILEGE, f"{DENIED}. The command validate names the grant"),
     1054: "a column is gone since the job was validated",
+    1070: 'a key has too many columns. Set "primaryKey"',
+    1114: "its disk is full",
     1142: _NO_SELECT,
     1143: _NO_SELECT,
     1146: "a table is gone since the job was validated",
+    1153: "a statement is larger than its max_allowed_packet",
     1205: "another session keeps the table locked",
+    1213: "it ended a deadlock with another session. Run again",
+    READ_ONLY: "the server is read-only",
     1792: "the session is read-only",
     2006: _LOST,
     2013: _LOST,
@@ -76,7 +101,7 @@ class MySql(Database):
 
     def connect(self, writes: bool) -> Any:
         connection = connect(self)
-        for statement in _SESSION:
+        for statement in (*_SESSION, *(_WRITING if writes else _READING)):
             Session(connection).rows(statement)
         return connection
 

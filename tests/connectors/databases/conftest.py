@@ -18,7 +18,7 @@ def source(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def target(request):
     """An empty database of each engine that can be a target."""
     return request.getfixturevalue(request.param).another()

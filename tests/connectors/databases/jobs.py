@@ -46,9 +46,15 @@ def fill(database, count, table="t"):
     database.execute(f"ANALYZE {'TABLE' if database.url.startswith('mysql') else ''} {table}")
 
 
+def as_text(column, database):
+    return f"CAST({column} AS {'char' if database.url.startswith('mysql') else 'text'})"
+
+
 def table_names(database):
     if database.url.startswith("sqlite"):
         sql = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    elif database.url.startswith("mysql"):
+        sql = "SHOW FULL TABLES WHERE Table_type = 'BASE TABLE'"
     else:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-    return sorted(name for (name,) in database.rows(sql))
+    return sorted(name for name, *_ in database.rows(sql))

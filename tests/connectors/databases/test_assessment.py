@@ -109,7 +109,6 @@ def test_a_password_in_a_url_is_refused_unseen(project, url):
         ("source", {"url": "sqlite:///a.db", "password": "env:P"}, "$.source.password applies"),
         ("target", {"password": "env:P"}, "$.target.password applies to PostgreSQL"),
         ("target", {"stagingUrl": "wait/"}, "$.target.stagingUrl applies to BigQuery"),
-        ("target", {"url": "mysql://127.0.0.1/db"}, "MySQL can only be a source"),
         ("source", {"url": "sqlite://a.db"}, "must be sqlite:///relative/file"),
     ],
 )

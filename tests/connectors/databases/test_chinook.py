@@ -35,7 +35,7 @@ def comparable(row):
     ]
 
 
-@pytest.mark.parametrize("to", ["files", "sqlite", "postgres"])
+@pytest.mark.parametrize("to", ["files", "sqlite", "postgres", "mariadb"])
 @pytest.mark.parametrize("engine", ["sqlite", "postgres", "mariadb"])
 def test_rows_arrive_and_anonymized_keys_join(request, project, engine, to):
     source = request.getfixturevalue(f"chinook_{engine}")

@@ -13,6 +13,7 @@ from beam_xform.errors import RunError
 from beam_xform.model.chunk import Chunk
 from tests.connectors.databases.jobs import (
     CANARY,
+    as_text,
     assert_verifies,
     fill,
     job,
@@ -20,7 +21,7 @@ from tests.connectors.databases.jobs import (
     problems,
     table_names,
 )
-from tests.servers import Sqlite
+from tests.servers import MariaDb, Sqlite
 from tests.support import ROOT, pseudonym
 
 RUNS = "_beam_xform_runs"
@@ -70,7 +71,9 @@ def test_a_run_replaces_the_last_and_is_recorded(keyed, target):
     keyed.write("data/t.csv", "id,v,w\n3,c,x\n")
     second = keyed.run()
     assert content(target) == [("3", "c", "x")]
-    recorded = target.rows(f"SELECT run_id, CAST(report AS text) FROM {RUNS} ORDER BY number")
+    recorded = target.rows(
+        f"SELECT run_id, {as_text('report', target)} FROM {RUNS} ORDER BY number"
+    )
     assert [(run, json.loads(report)) for run, report in recorded] == [
         (report["runId"], report) for report in (first, second)
     ]
@@ -90,7 +93,7 @@ def test_keys_are_created_under_their_new_names(project, source, target):
     one, mail = pseudonym("1"), pseudonym("m")
     assert sorted(content(target)) == [(one, "x", mail, "*1"), (one, "y", pseudonym("n"), "*1")]
     for row in [f"'{one}', 'x', 'new'", f"'new', 'x', '{mail}'", "'new', 'x', NULL"]:
-        with pytest.raises(Exception, match=r"(?i)unique|null"):
+        with pytest.raises(Exception, match=r"(?i)unique|duplicate|null"):
             target.execute(f"INSERT INTO t (id, b, mail) VALUES ({row})")
 
 
@@ -138,6 +141,7 @@ def test_a_waiting_launcher_keeps_others_out(keyed):
         assert "Another run" in keyed.failure(1)
 
 
+@pytest.mark.parametrize("target", ["sqlite", "postgres"], indirect=True)
 def test_a_killed_run_changes_nothing(keyed, target):
     keyed.run()
     keyed.write("data/t.csv", "id,v\n3,c\n")
@@ -182,7 +186,7 @@ def test_views_and_indexes_outlive_a_run(keyed, target):
     keyed.write("data/t.csv", "id,v\n3,c\n")
     keyed.run()
     assert target.rows("SELECT * FROM seen") == [("c",)]
-    target.execute("DROP INDEX mine")
+    target.execute("DROP INDEX mine" + (" ON t" if isinstance(target, MariaDb) else ""))
     assert not leftovers(keyed, target)
 
 

@@ -18,6 +18,7 @@ from beam_xform.model import types
 from tests.connectors.databases.jobs import (
     CANARY,
     arrow_rows,
+    as_text,
     assert_verifies,
     fill,
     job,
@@ -307,7 +308,7 @@ def test_file_types_in_a_database(project, target):
     job(project, None, target).run()
     assert_verifies(project)
     ((unsigned, label, record),) = target.rows(
-        "SELECT CAST(unsigned AS text), label, CAST(record AS text) FROM t"
+        f"SELECT {as_text('t.unsigned', target)}, label, {as_text('record', target)} FROM t"
     )
     assert (unsigned, label) == (str(2**64 - 1), AWKWARD)
     ((*plain, fixed),) = target.rows('SELECT tiny, half, "nothing", odd, fixed FROM t')

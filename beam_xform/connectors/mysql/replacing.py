@@ -1,0 +1,116 @@
+"""Makes the tables that replace the target's, from the job's columns and keys.
+
+A table that keeps its shape is made like the former one, and so keeps the indexes and defaults that
+users have added. Views and grants go by name, and stay in any case.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from beam_xform.connectors.base import OutputTable, Report, StagedTable
+from beam_xform.connectors.mysql import runs, staging, storage
+from beam_xform.connectors.mysql.schema import Schema, working_name
+from beam_xform.connectors.sql.definition import OWN_PREFIX, keys_from
+from beam_xform.connectors.sql.target import OWN_COMMENT, column_list, foreign_tables, identifier
+from beam_xform.errors import Finding, RunError, error
+from beam_xform.model import names
+
+_OWN_KEY = f"{OWN_PREFIX}_unique"
+_DISPLAY_WIDTH = re.compile(r"(?<=int)\(\d\d+\)|(?<=smallint)\(\d\)")
+"""MariaDB's catalogue adds it to a type, and it means nothing."""
+
+
+def obstacles(schema: Schema, tables: Sequence[OutputTable], replace: bool) -> Iterator[Finding]:
+    """Reports why existing tables cannot be replaced, or what replacing them would lose."""
+    for table in tables:
+        if not (present := schema.present(table.name)):
+            continue
+        name = names.quote(table.name)
+        if not present.is_table:
+            message = f"The target's {name} is not a plain table. Move it away."
+            yield error("bad-target", message).at(table.name)
+        elif not (present.is_own or replace):
+            yield error("foreign-table", foreign_tables([table.name])).at(table.name)
+        elif not replace and (lost := _lost(schema, table)):
+            message = (
+                f"The target's {name} has to be made anew, without {names.listing(lost, 3)}. "
+                "Drop that first, or pass --replace."
+            )
+            yield error("table-in-use", message).at(table.name)
+    yield from blocking_keys(schema, [table.name for table in tables])
+
+
+def blocking_keys(schema: Schema, tables: Sequence[str]) -> Iterator[Finding]:
+    """Reports the foreign keys of other tables, which would go on referring to the former ones."""
+    replaced = {*map(schema.spelt, tables), *schema.working_tables(tables)}
+    for name in tables:
+        for key, other, database in schema.referring_keys(name):
+            if database != schema.name or other not in replaced:
+                message = (
+                    f"The target's {names.quote(name)} cannot be replaced while the foreign key "
+                    f"{names.quote(key)} of {names.quote(f'{database}.{other}')} refers to it. "
+                    "Drop that key first."
+                )
+                yield error("table-in-use", message).at(name)
+
+
+def put_in_place(
+    schema: Schema, run: str, staged_tables: Sequence[StagedTable], report: Report, replace: bool
+) -> None:
+    tables = [each.table for each in staged_tables]
+    for found in obstacles(schema, tables, replace):
+        raise RunError(found.message)
+    for staged_table, table in zip(staged_tables, tables, strict=True):
+        new, written = working_name(table.name, run, "new"), report["tables"][table.name]["written"]
+        schema.drop([new])
+        if _has_same_shape(schema, table):
+            schema.session.rows(f"CREATE TABLE {new} LIKE {identifier(table.name)}")
+        else:
+            schema.create(new, _members(table), OWN_COMMENT)
+        staging.unload(schema, run, staged_table, written, new, table.schema.names)
+        schema.session.commit()
+    runs.swap(schema, run, [table.name for table in tables], report)
+
+
+def _members(table: OutputTable) -> Iterator[str]:
+    for field, kind in zip(table.schema, storage.column_types(table).values(), strict=True):
+        yield f"{identifier(field.name)} {kind}{'' if table.allows_null(field) else ' NOT NULL'}"
+    if table.keys.primary:
+        yield f"PRIMARY KEY {column_list(table.keys.primary)}"
+    for number, key in enumerate(table.keys.unique):
+        yield f"UNIQUE {_OWN_KEY}_{number} {column_list(key)}"
+
+
+def _is_own_key(name: str) -> bool:
+    return name == "PRIMARY" or name.startswith(_OWN_KEY)
+
+
+def _lost(schema: Schema, table: OutputTable) -> list[str]:
+    """The names of what users have attached to the table, and the new one would not have."""
+    foreign = "AND constraint_type = 'FOREIGN KEY'"
+    rows = schema.about(table.name, "table_constraints", "constraint_name", foreign)
+    if not _has_same_shape(schema, table):
+        rows += schema.about(table.name, "statistics", "index_name")
+    return sorted({name for (name,) in rows if not _is_own_key(name)}) + schema.triggers(table.name)
+
+
+def _has_same_shape(schema: Schema, table: OutputTable) -> bool:
+    if not ((present := schema.present(table.name)) and present.is_own):
+        return False
+    described = "column_name, column_type, is_nullable = 'YES'"
+    columns = [
+        (name, _DISPLAY_WIDTH.sub("", kind), bool(nullable))
+        for name, kind, nullable in schema.about(
+            table.name, "columns", described, "ORDER BY ordinal_position"
+        )
+    ]
+    kinds = storage.column_types(table)
+    wanted = [(field.name, kinds[field.name], table.allows_null(field)) for field in table.schema]
+    described = "index_name, index_name = 'PRIMARY', column_name"
+    indexes = schema.about(table.name, "statistics", described, "ORDER BY index_name, seq_in_index")
+    keys = keys_from([row for row in indexes if _is_own_key(row[0])], [])
+    return (columns, keys.primary, set(keys.unique)) == (
+        wanted,
+        table.keys.primary,
+        set(table.keys.unique),
+    )
