@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.changes import changes
+from benchmarks.policy import policy
 from benchmarks.postgres import postgres
 from benchmarks.redact import redact
 from benchmarks.reference import Bench
@@ -32,6 +33,7 @@ SUITES = {
         verify,
         directives,
         redact,
+        policy,
     )
 }
 parser = argparse.ArgumentParser("python -m benchmarks")

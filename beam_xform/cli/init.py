@@ -7,6 +7,7 @@ from beam_xform.cli import common
 from beam_xform.errors import guard
 from beam_xform.job import json_text
 from beam_xform.model import names
+from beam_xform.plan.sensitive.remedies import on_column
 from beam_xform.plan.sensitive.starter import Starter, starting_job
 
 
@@ -14,7 +15,8 @@ def command(url: str, source_format: str | None, password: str | None, target: s
     url = systems.SQLITE_PREFIX + url if _is_sqlite_file(url) else url
     source = {"url": url, "format": source_format, "password": password}
     given = {key: value for key, value in source.items() if value is not None}
-    starter = starting_job(given, target or _beside(url))
+    is_shared = "://" not in url and storage.is_within("out", url)
+    starter = starting_job(given, target or (_beside(url) if is_shared else "out/"), is_shared)
     click.echo(json_text.layout(starter.content, taken=100).encode())
     common.say_findings(starter.remarks)
     _explain(starter)
@@ -30,25 +32,22 @@ def _is_sqlite_file(path: str) -> bool:
 
 def _beside(source: str) -> str:
     """A target that does not overlap the source."""
-    if "://" in source or not storage.is_within("out", source):
-        return "out/"
     return f"{os.path.relpath(os.path.abspath(source) + '-out')}/"
 
 
 def _explain(starter: Starter) -> None:
-    proposals = [(table, each) for table, found in starter.proposals.items() for each in found]
-    for table, each in proposals:
-        directive = click.style(common.printable(each.remedies[0]), bold=True)
-        why = common.printable(f"it seems to hold {each.holds}, {each.reason}")
-        click.echo(f"{common.printable(table)}: {directive}: {why}.", err=True)
-    tables = names.count(len(starter.content["tables"]), "table")
+    for each in starter.proposals:
+        suspect = each.suspect
+        entry = click.style(common.printable(on_column(each.remedy, suspect.leaf.path)), bold=True)
+        why = common.printable(f"it seems to hold {suspect.kind.plural}, {suspect.reason}")
+        click.echo(f"{common.printable(each.table)}: {entry}: {why}.", err=True)
+    columns = names.count(len(starter.proposals), "column")
     click.echo(
-        f"Listed {tables} and proposed {names.count(len(proposals), 'directive')}. "
-        "These are guesses: go through every column, in the file or with beam-xform edit.",
+        f"The rules protect {columns} in {names.count(len(starter.tables), 'table')}, and keep the "
+        "rest. These are guesses: go through every rule, in the file or with beam-xform edit.",
         err=True,
     )
-    needs_key = any(each.remedies[0].startswith("anonymize") for _, each in proposals)
-    if needs_key and not os.environ.get("BEAM_XFORM_KEY"):
+    if starter.needs_key and not os.environ.get("BEAM_XFORM_KEY"):
         click.echo(
             "Pseudonyms need a key, which you must keep: "
             "export BEAM_XFORM_KEY=$(openssl rand -hex 32)",

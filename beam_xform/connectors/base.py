@@ -17,8 +17,8 @@ All state is under "changes" in the report, and no connector has to look at it.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -29,7 +29,7 @@ import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, RunError, warning
 from beam_xform.job import spec
-from beam_xform.model import names
+from beam_xform.model import arrays, names
 from beam_xform.model.catalogue import CatalogueTable, Keys
 from beam_xform.model.change import Changes, Position
 from beam_xform.model.chunk import Chunk, Order, Reject
@@ -183,6 +183,21 @@ class SourceTable(CatalogueTable, ABC):
         raise NotImplementedError
 
 
+def read_first_rows(
+    table: SourceTable, columns: pa.Schema, rows: int, max_rejects: int
+) -> pa.RecordBatch:
+    batches = [arrays.empty_batch(columns)]
+    for chunk in table.chunks(columns, max_rejects):
+        batches.append(chunk.batch.slice(0, rows - sum(map(len, batches))))
+        if sum(map(len, batches)) == rows:
+            break
+    return pa.concat_batches(batches)
+
+
+Sampler = Callable[[SourceTable, pa.Schema, int, int], pa.RecordBatch]
+"""Does what `read_first_rows` does."""
+
+
 @dataclass(frozen=True)
 class CapturedTable:
     """A table whose changes a job wants."""
@@ -297,6 +312,11 @@ class Source(ABC):
     def holds_still(self, launcher_waits: bool) -> bool:
         """Whether a table that is read twice in a run gives the same rows."""
         return True
+
+    @contextmanager
+    def sampler(self) -> Iterator[Sampler]:
+        """For reading the first rows of many tables in turn."""
+        yield read_first_rows
 
     def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
         """Warns if those tables will not be read as of one moment."""

@@ -191,6 +191,6 @@ def _exposure(exposure: Exposure) -> Document:
     return {
         "holds": exposure.holds,
         "reason": exposure.reason,
-        "remedy": next(iter(exposure.remedies), None),
+        "remedy": exposure.remedy,
         "allowance": exposure.allowance,
     }

@@ -49,12 +49,14 @@ class Browser:
         blocks = [at for at, block in enumerate(job.table_transformations) if is_own(block)]
         return Place(self.spelling(choice.found.qualified_name), entry, blocks)
 
-    def plan(self, name: str) -> Plan:
-        """A plan of that table alone. It has no table if that one cannot be read."""
-        choice, target = self.choice(name), connectors.open_target(self.job.target)
-        planner = Planner(self.job)
-        others = [c for c in (*self.chosen.values(), *self._others) if c.found != choice.found]
-        tables = planner.tables([choice], others, self.source, target, is_whole_job=False)
+    def plan(self, *wanted: str) -> Plan:
+        """A plan of those tables alone. It lacks any that cannot be read."""
+        choices, target = list(map(self.choice, wanted)), connectors.open_target(self.job.target)
+        planner, taken = Planner(self.job), {choice.found.qualified_name for choice in choices}
+        others = [
+            c for c in (*self.chosen.values(), *self._others) if c.found.qualified_name not in taken
+        ]
+        tables = planner.tables(choices, others, self.source, target, is_whole_job=False)
         planner.findings.gather(exposure.review(tables))
         findings = list(planner.findings)
         return Plan(self.job, findings, tables, target, planner.lookups, planner.keyed)

@@ -25,6 +25,7 @@ class Policy:
             with findings.catching():
                 self._rules.append(Rule.checked(number, settings))
         self._matched: set[int] = set()
+        self._by_table: dict[str, list[Rule]] = {}
 
     @property
     def is_sound(self) -> bool:
@@ -46,9 +47,10 @@ class Policy:
         """The rules for paths into a column of JSON, by the rest of each path."""
         found: dict[str, Decision] = {}
         if paths.field_at(table.source.schema, leaf).type in (types.JSON, pa.string()):
-            for rule in self._rules:
+            for rule in self._covering(table):
                 for rest in rule.paths_inside(leaf):
-                    if rule.covers([table.choice.found.table, *table.choice.spellings]):
+                    # A column that is really named `a.b` is no path into `a`.
+                    if not names.matches(f"{leaf}{rest}", table.source.schema.names):
                         self._matched.add(rule.number)
                         decision = Decision(Decider.RULE, str(rule.number), rule.actions)
                         found.setdefault(names.fold(rest), decision)
@@ -86,13 +88,16 @@ class Policy:
             decisions[leaf] = decision
         return decisions
 
+    def _covering(self, table: Described) -> list[Rule]:
+        name = table.choice.found.qualified_name
+        if name not in self._by_table:
+            spellings = {names.fold(n) for n in (table.choice.found.table, *table.choice.spellings)}
+            self._by_table[name] = [rule for rule in self._rules if rule.covers(spellings)]
+        return self._by_table[name]
+
     def _first_matches(self, table: Described) -> dict[Path, tuple[Rule, Path]]:
         """For each field, the first rule that matches it or a field around it, and which."""
-        covering = [
-            rule
-            for rule in self._rules
-            if rule.covers([table.choice.found.table, *table.choice.spellings])
-        ]
+        covering = self._covering(table)
         first: dict[Path, tuple[Rule, Path]] = {}
         for path, field in paths.walk(table.source.schema) if covering else ():
             name = names.fold(str(path))

@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from beam_xform.connectors.base import read_first_rows
 from beam_xform.errors import guard
-from beam_xform.model import arrays
 from beam_xform.model.chunk import Chunk, check_rejects
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.table import TablePlan
@@ -29,12 +29,7 @@ def preview(plan: Plan, table: TablePlan, rows: int) -> Preview:
 def first_rows(table: TablePlan, rows: int, max_rejects: int) -> pa.RecordBatch:
     """Of the selected columns, as the source gives them."""
     with guard(f"read the first rows of {table.name}"):
-        batches = [arrays.empty_batch(table.chain.source)]
-        for chunk in table.source.chunks(table.chain.source, max_rejects):
-            batches.append(chunk.batch.slice(0, rows - sum(map(len, batches))))
-            if sum(map(len, batches)) == rows:
-                break
-        return pa.concat_batches(batches)
+        return read_first_rows(table.source, table.chain.source, rows, max_rejects)
 
 
 def transformed(plan: Plan, table: TablePlan, before: pa.RecordBatch) -> Preview:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -68,11 +68,11 @@ class Rule:
                 raise invalid(failure.findings[0].code, message) from None
         return cls(number, settings, settings.apply)
 
-    def covers(self, table_names: Iterable[str]) -> bool:
-        return any(self._tables.fullmatch(_composed(names.fold(name))) for name in table_names)
+    def covers(self, folded_names: Iterable[str]) -> bool:
+        return any(map(self._tables.match, folded_names))
 
     def matches(self, folded_path: str, kind: pa.DataType) -> bool:
-        return bool(self._columns.fullmatch(_composed(folded_path))) and (
+        return self._columns.match(folded_path) and (
             not self.settings.type or any(_TYPES[t](types.plain(kind)) for t in self.settings.type)
         )
 
@@ -91,19 +91,39 @@ class Rule:
         return [p for p in self.settings.columns if re.fullmatch(r"[^*?]*(\.|\[\])[^*?]*", p)]
 
     @cached_property
-    def _tables(self) -> re.Pattern[str]:
-        return _compiled(self.settings.tables)
+    def _tables(self) -> "_Globs":
+        return _Globs(self.settings.tables)
 
     @cached_property
-    def _columns(self) -> re.Pattern[str]:
-        return _compiled(self.settings.columns)
+    def _columns(self) -> "_Globs":
+        return _Globs(self.settings.columns)
 
 
-def _compiled(globs: Sequence[str]) -> re.Pattern[str]:
+class _Globs:
     """`[]` is the step into a list, and a name with brackets in it matches itself."""
-    folded = [_composed(names.fold(glob)) for glob in globs]
-    patterns = [fnmatch.translate(glob.replace("[]", "[[]]")) for glob in folded]
-    return re.compile("|".join([*patterns, *map(re.escape, folded)]))
+
+    def __init__(self, globs: Sequence[str]) -> None:
+        self._names = {_composed(names.fold(glob)) for glob in globs}
+        self._patterns = [
+            re.compile(fnmatch.translate(re.sub(r"(?<!\[)\[\]", "[[]]", glob)))
+            for glob in self._names
+            if re.search(r"[*?[]", glob)
+        ]
+
+    def match(self, folded: str) -> bool:
+        name = _composed(folded)
+        return name in self._names or any(pattern.match(name) for pattern in self._patterns)
+
+
+def written(tables: Sequence[str], columns: Sequence[str], apply: str) -> dict[str, Any]:
+    """A rule for a job file that matches just those names. With no tables, it is for all."""
+    globs = {"tables": list(map(_literal, tables)), "columns": list(map(_literal, columns))}
+    short = {key: words if len(words) > 1 else words[0] for key, words in globs.items() if words}
+    return short | {"apply": apply}
+
+
+def _literal(name: str) -> str:
+    return re.sub(r"[*?]|\[(?!\])", r"[\g<0>]", name)
 
 
 def _composed(name: str) -> str:

@@ -5,23 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.support import ROOT, cli, pseudonym
+from tests.sensitive.support import directives, init
+from tests.support import ROOT, cli
 
-
-@pytest.fixture(autouse=True)
-def in_the_project(project, monkeypatch):
-    monkeypatch.chdir(project.folder)
-
-
-def init(project, source="data/", *flags):
-    result = cli("init", source, *flags)
-    assert result.exit_code == 0, result.output
-    project.write("job.json", result.stdout)
-    return json.loads(result.stdout), result.stderr
-
-
-def directives(job):
-    return {b["tableName"]: b["columnTransformations"] for b in job["tableTransformations"]}
+pytestmark = pytest.mark.usefixtures("in_the_project")
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres", "mariadb"])
@@ -31,14 +18,14 @@ def test_chinook_has_its_personal_columns_found_and_no_others(project, request, 
 
     source = request.getfixturevalue(f"chinook_{engine}").settings
     password = ["--password", source["password"]] if "password" in source else []
-    job, _ = init(project, source["url"], *password)
-    assert len(job["tables"]) == 11
-    found = {plain(t): {plain(d.split()[1]) for d in ds} for t, ds in directives(job).items()}
-    personal = {"firstname", "lastname", "address", "phone", "fax", "email"}
+    _, said = init(project, source["url"], *password)
+    assert "in 11 tables" in said
+    found = {plain(t): {plain(d.split()[1]) for d in ds} for t, ds in directives(project).items()}
+    personal = {"firstname", "lastname", "address", "phone", "fax", "email", "postalcode"}
     assert found == {
         "customer": personal,
         "employee": {*personal, "birthdate"},
-        "invoice": {"billingaddress"},
+        "invoice": {"billingaddress", "billingpostalcode"},
     }
     assert set(project.codes()) <= {"no-snapshot"}
 
@@ -49,11 +36,11 @@ def test_declared_keys_stay_distinct_and_joined(project, sqlite):
         CREATE TABLE calls (caller TEXT REFERENCES lines (phone));
         CREATE TABLE cards (card_no TEXT PRIMARY KEY);
     """)
-    job, said = init(project, sqlite.url, "--target", "sqlite:///out.db")
-    assert directives(job) == {
-        "lines": ["anonymize phone"],
-        "calls": ["anonymize caller"],
-        "cards": ["anonymize card_no"],
+    _, said = init(project, sqlite.url, "--target", "sqlite:///out.db")
+    assert directives(project) == {
+        "lines": ["scramble phone"],
+        "calls": ["scramble caller"],
+        "cards": ["scramble card_no"],
     }
     assert 'as a foreign key ties it to "lines.phone"' in said
     assert set(project.codes()) <= {"no-snapshot"}
@@ -65,22 +52,25 @@ def test_a_schema_is_named_only_to_tell_tables_apart(project, postgres):
         CREATE TABLE t (email text); CREATE TABLE old.t (id int); CREATE TABLE old.u (id int);
     """)
     job, _ = init(project, postgres.url, "--password", postgres.settings["password"])
-    tables = {(table.get("schema"), table["table"]) for table in job["tables"]}
-    assert tables == {("public", "t"), ("old", "t"), (None, "u")}
-    assert directives(job) == {"public.t": ["anonymize email"]}
+    assert [rule["tables"] for rule in job["rules"]] == ["public.t", ["old.t", "u"]]
+    assert directives(project) == {"public.t": ["fake email email"]}
     assert project.findings() == []
 
 
-def test_the_job_runs_and_a_later_column_stays_behind(project):
+def test_the_job_runs_and_a_later_column_stops_it(project):
     header, row = "id,Full Name,card_no,dob,pwd", "1,Ada,4111111111111111,1969-07-20,hunter2"
     project.write("data/t.csv", f"{header}\n{row}\n")
     _, said = init(project)
     assert "t: drop pwd: it seems to hold passwords, going by its name." in said
     assert not any(value in said for value in ["Ada", "4111", "1969", "hunter2"])
+    project.run("--strict")
+    (out,) = project.rows()
+    assert list(out) == ["id", "Full Name", "card_no", "dob"]
+    assert (out["id"], out["dob"]) == ("1", "1969******")
+    assert out["Full Name"] != "Ada" and out["card_no"] != "4111111111111111"
     project.write("data/t.csv", f"{header},later\n{row},x\n")
-    project.run()
-    masked = {"card_no": "************1111", "dob": "1969******"}
-    assert project.rows() == [{"id": "1", "Full Name": pseudonym("Ada"), **masked}]
+    assert 'Nothing decides "later"' in project.failure(2, "--replace")
+    assert project.rows() == [out]
 
 
 def test_tables_still_join(project):
@@ -91,7 +81,7 @@ def test_tables_still_join(project):
     project.run()
     (call,) = project.rows("calls")
     assert (call["caller"], call["by"]) == tuple(project.rows("people")[1].values())
-    assert call["caller"] == pseudonym("2025550178")
+    assert call["caller"] != "2025550178" and call["by"] != "Hopper"
 
 
 def test_proposals_that_cannot_stand_give_way(project):
@@ -99,18 +89,19 @@ def test_proposals_that_cannot_stand_give_way(project):
     project.write("data/b.csv", 'dob,"my ""best"" (e-mail)"\n20.07.1969,a\n')
     row = {"user": {"name": "Ada", "password": "x1"}, "phones": [2025550141], "ssn": 1.5}
     project.write("data/c.jsonl", json.dumps(row))
-    assert directives(init(project)[0]) == {
-        "a": ["drop password", "nullify pwd"],
-        "b": ["nullify dob", 'anonymize "my ""best"" (e-mail)"'],
-        "c": ["anonymize user.name", "drop user.password", "anonymize phones[]", "nullify ssn"],
+    init(project)
+    assert directives(project) == {
+        "a": ["set pwd !", "drop password"],
+        "b": ["nullify dob", 'fake "my ""best"" (e-mail)" email'],
+        "c": ["fake user.name name", "scramble phones[]", "nullify ssn", "drop user.password"],
     }
     assert project.findings() == []
 
 
 def test_a_personal_column_that_no_directive_fits_is_named(project, sqlite):
     sqlite.execute("CREATE TABLE t (ssn REAL PRIMARY KEY, size INT)")
-    job, said = init(project, sqlite.url, "--target", "sqlite:///out.db")
-    assert directives(job) == {}
+    _, said = init(project, sqlite.url, "--target", "sqlite:///out.db")
+    assert directives(project) == {}
     assert '"ssn" goes out in clear, and seems to hold national ids' in said
 
 
@@ -124,7 +115,8 @@ def test_a_table_that_cannot_be_read_is_left_out_and_named(project):
     project.write("data/t.csv", "id,size\n1,2\n")
     project.write("data/broken.parquet", "not Parquet")
     job, said = init(project)
-    assert job["tables"] == [{"table": "t", "columns": ["id", "size"]}]
+    assert job["tables"] == [{"table": "t"}]
+    assert job["rules"] == [{"tables": "t", "columns": ["id", "size"], "apply": "keep"}]
     assert "broken: Left out of the job." in said
 
 
@@ -145,7 +137,7 @@ def test_a_sqlite_file_is_given_by_its_path(project):
         database.execute("CREATE TABLE t (email TEXT)")
     job, _ = init(project, "my shop.db")
     assert job["source"] == {"url": "sqlite:///my shop.db"}
-    assert directives(job) == {"t": ["anonymize email"]}
+    assert directives(project) == {"t": ["fake email email"]}
     assert project.findings() == []
 
 

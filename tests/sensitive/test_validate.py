@@ -55,11 +55,13 @@ def test_names_give_a_column_away_however_they_are_spelt(project):
         *("address_line_1", "BillingAddress", "date_of_birth", "DOB", "password_hash"),
         *("ShipName", "owner_name", "name_of_patient", "email_primary", "contact_number"),
         *("api_key", "accessToken", "client_secret", "CVV", "Email 必須"),
+        *("ip_address", "lastLoginIp", "MRN", "nhs_number", "provider_npi", "ZIP", "PLZ", "notes"),
     ]
     harmless = [
-        *("email_verified", "phone_type", "address_id", "ip_address", "password_changed_at"),
+        *("email_verified", "phone_type", "address_id", "zip_size", "password_changed_at"),
         *("product_name", "filename", "hotel", "microphone", "adobe", "name_length"),
         *("secretary", "token_count", "sort_key", "nombre_producto", "имя файла", "商品名"),
+        *("release_notes", "ship", "tip", "note_id"),
     ]
     columns = {name: ["some", "text"] for name in personal + harmless}
     assert list(flagged(with_columns(project, **columns))) == personal

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from beam_xform.connectors.base import Request, Source, SourceTable
+from beam_xform.connectors.base import Request, Sampler, Source, SourceTable
 from beam_xform.connectors.sql.database import Database, Session
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.connectors.sql.definition import OWN_PREFIX, Column, Definition
@@ -108,6 +108,21 @@ class DatabaseSource(Source):
 
     def holds_still(self, launcher_waits: bool) -> bool:
         return self.database.has_snapshots and launcher_waits
+
+    @contextmanager
+    def sampler(self) -> Iterator[Sampler]:
+        def first_rows(
+            table: SourceTable, columns: pa.Schema, rows: int, max_rejects: int
+        ) -> pa.RecordBatch:
+            assert isinstance(table, DatabaseTable)
+            with self.database.explaining(f"read {names.quote(table.name)}"):
+                try:
+                    return table.first_rows(session, columns, rows, max_rejects)
+                finally:
+                    self.database.restart(session)
+
+        with self.database.session("read the first rows of its tables") as session:
+            yield first_rows
 
     def assess(self, tables: Sequence[SourceTable], launcher_waits: bool) -> Iterator[Finding]:
         database = self.database

@@ -16,7 +16,7 @@ from beam_xform.connectors.sql.database import Cells, Database, Session
 from beam_xform.connectors.sql.decoding import decode
 from beam_xform.connectors.sql.definition import Column, Definition
 from beam_xform.job import spec
-from beam_xform.model import names
+from beam_xform.model import arrays, names
 from beam_xform.model.catalogue import Keys
 from beam_xform.model.chunk import Chunk, Order, Reject, Tally, places_in, too_many_rejects
 from beam_xform.model.parsing import BadValue
@@ -109,6 +109,18 @@ class DatabaseTable(SourceTable):
         query = f"SELECT count(*) FROM {self.definition.relation}"
         ((cells,),) = database.stream(query, self.snapshot, doing)
         return Size(int(cells[0].as_py()), False)
+
+    def first_rows(
+        self, session: Session, columns: pa.Schema, rows: int, max_rejects: int
+    ) -> pa.RecordBatch:
+        known = {column.name: column for column in self.definition.columns}
+        wanted = [known[name] for name in columns.names]
+        query = f"{select(self.database, self.definition, wanted)} LIMIT {rows}"
+        reading = _Decoder(f"Range 1 of {self.name}", wanted, max_rejects)
+        # MySQL's connection is of no further use unless the whole result has been fetched.
+        fetched = list(self.database.sample(session, query))
+        batches = [reading.decoded(cells)[0] for cells in fetched]
+        return pa.concat_batches(batches) if batches else arrays.empty_batch(columns)
 
 
 def database_table(table: CapturedTable) -> DatabaseTable:

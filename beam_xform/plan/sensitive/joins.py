@@ -1,13 +1,14 @@
-"""Which personal columns tables may be joined on. Both sides then need the same pseudonyms."""
+"""Which personal columns tables may be joined on. Both sides then need the same directive."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from beam_xform.model.catalogue import Keys
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
-from beam_xform.plan.sensitive.recognition import Leaf, Suspect
+from beam_xform.plan.sensitive.leaves import Leaf
+from beam_xform.plan.sensitive.recognition import Suspect
+from beam_xform.plan.table import TablePlan
 
 Column = tuple[str, Path]
 _SHORTEST_KEY = 6
@@ -18,50 +19,58 @@ _SHORTEST_KEY = 6
 class Judged:
     """A table, as it looks on its own."""
 
+    table: TablePlan
     leaves: Sequence[Leaf]
     suspects: Sequence[Suspect]
-    keys: Keys
 
 
-def with_joins(tables: Mapping[str, Judged]) -> dict[str, list[Suspect]]:
-    """Each table's suspects, and the columns that give nothing away but join with one."""
+@dataclass(frozen=True)
+class Case:
+    """A suspect in its table."""
+
+    judged: Judged
+    suspect: Suspect
+    is_in_foreign_key: bool = False
+    """On either side."""
+
+
+def joined(tables: Mapping[str, Judged]) -> list[list[Case]]:
+    """Each suspect, in one group with all the columns that join with it, suspect or not."""
     leaves = {(name, leaf.path): leaf for name, t in tables.items() for leaf in t.leaves}
     found = {(name, s.leaf.path): s for name, t in tables.items() for s in t.suspects}
-    ties = _declared(tables, leaves)
+    leaves |= {column: suspect.leaf for column, suspect in found.items()}
+    ties: defaultdict[Column, dict[Column, str]] = defaultdict(dict)
+    declared: set[Column] = set()
+    for one, other in _foreign_keys(tables):
+        declared |= {one, other}
+        if one in leaves and other in leaves:
+            ties[one][other] = ties[other][one] = "a foreign key ties it to"
     for column, holder in _sharing_values(leaves, found):
         ties[column].setdefault(holder, "it shares values with")
         ties[holder].setdefault(column, "it shares values with")
-    for column in (queue := list(found)):
-        for other, tie in ties[column].items():
-            if other not in found:
-                reason = f"as {tie} {quote(f'{column[0]}.{column[1]}')}"
-                found[other] = Suspect(leaves[other], found[column].kind, reason)
-                queue.append(other)
 
-    # Samples cannot show that two tables' phone numbers never meet.
-    tables_with = Counter(kind for _, kind in {(name, s.kind) for (name, _), s in found.items()})
-    suspects: dict[str, list[Suspect]] = {name: [] for name in tables}
-    for column in filter(found.__contains__, leaves):
-        (name, path), suspect = column, found[column]
-        is_declared = bool(ties[column]) or str(path) in tables[name].keys.primary
-        is_likely = suspect.kind.may_be_key and tables_with[suspect.kind] > 1
-        suspects[name].append(replace(suspect, is_key=is_declared or is_likely))
-    return suspects
+    groups, seen = [], set()
+    for first in list(found):
+        if first in seen:
+            continue
+        seen.add(first)
+        for column in (group := [first]):  # It grows meanwhile.
+            for other in [other for other in ties[column] if other not in seen]:
+                reason = f"as {ties[column][other]} {quote(f'{column[0]}.{column[1]}')}"
+                found.setdefault(other, Suspect(leaves[other], found[column].kind, reason))
+                seen.add(other)
+                group.append(other)
+        groups.append([Case(tables[each[0]], found[each], each in declared) for each in group])
+    return groups
 
 
-def _declared(
-    tables: Mapping[str, Judged], leaves: Mapping[Column, Leaf]
-) -> defaultdict[Column, dict[Column, str]]:
-    ties: defaultdict[Column, dict[Column, str]] = defaultdict(dict)
-    for name, table in tables.items():
-        for key in table.keys.foreign:
-            # A table goes without its schema unless it has a namesake.
-            parent = key.table if key.table in tables else key.table.partition(".")[2]
+def _foreign_keys(tables: Mapping[str, Judged]) -> Iterator[tuple[Column, Column]]:
+    known = {judged.table.qualified_name: name for name, judged in tables.items()}
+    for name, judged in tables.items():
+        for key in judged.table.foreign_keys:
+            parent = known.get(key.table, key.table)
             for own, referenced in zip(key.columns, key.referenced, strict=True):
-                one, other = (name, Path((own,))), (parent, Path((referenced,)))
-                if one in leaves and other in leaves:
-                    ties[one][other] = ties[other][one] = "a foreign key ties it to"
-    return ties
+                yield (name, Path((own,))), (parent, Path((referenced,)))
 
 
 def _sharing_values(
@@ -75,6 +84,8 @@ def _sharing_values(
         if suspect.kind.may_be_key and len(value) >= _SHORTEST_KEY
     }
     for column, leaf in leaves.items():
+        if holders.keys().isdisjoint(leaf.values):
+            continue
         shared = Counter(filter(None, map(holders.get, leaf.values)))
         del shared[column]
         for holder, count in shared.most_common(1):

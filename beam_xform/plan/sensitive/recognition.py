@@ -1,43 +1,29 @@
 """Which fields of some rows hold personal data."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from beam_xform.model import documents, names, paths, types
-from beam_xform.model.paths import ITEMS, Path, Steps
-from beam_xform.model.text import as_json, as_text
-from beam_xform.plan.sensitive import kinds
-from beam_xform.plan.sensitive.kinds import CATEGORIES, Category, ValuePattern
+from beam_xform.model import names, types
+from beam_xform.model.paths import Path, Steps
+from beam_xform.plan.sensitive import kinds, prose
+from beam_xform.plan.sensitive.kinds import CATEGORIES, Category, Setting, ValuePattern
+from beam_xform.plan.sensitive.leaves import Leaf
 
-_LONGEST = 2000
-"""Only so much of a value is looked at."""
 _SEVERAL = 3
 _FLAGS = {"true", "false", "yes", "no", "y", "n", "t", "f", "x", "0", "1"}
 _WHOSE = (
     "billing|shipping|home|work|office|business|customer|cust|user|contact|primary|alt|cliente?"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_NUMBERS = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_floating)
-_ONLY_OF_PEOPLE = (kinds.EMAIL, kinds.NATIONAL_ID, kinds.BIRTH)
-
-
-@dataclass(frozen=True, repr=False)
-class Leaf:
-    """A field that has no paths inside it, with its distinct values as text."""
-
-    path: Path
-    type: pa.DataType
-    values: Sequence[str]
+_ONLY_OF_PEOPLE = (kinds.EMAIL, kinds.NATIONAL_ID, kinds.BIRTH, kinds.FIRST_NAME, kinds.LAST_NAME)
+_BY_NAME, _BY_VALUES = "going by its name", "going by its values"
 
 
 @dataclass(frozen=True)
@@ -45,93 +31,148 @@ class Suspect:
     leaf: Leaf
     kind: Category
     reason: str
-    is_key: bool = False
+    within: Leaf | None = None
+    """The field in whose JSON documents it lies."""
+
+    @property
+    def origin(self) -> Path:
+        """The field of the table."""
+        return (self.within or self.leaf).path
 
 
-def leaves(rows: pa.RecordBatch) -> list[Leaf]:
-    found = []
-    for path, field in paths.walk(rows.schema):
-        kind = types.plain(field.type)
-        if kind == types.JSON:
-            found.append(documents_at(rows, path))
-        elif not (pa.types.is_struct(kind) or types.is_list(kind)):
-            values = paths.values_at(rows, path)
-            if _is_opaque(kind):
-                text = as_json(values)
-            else:
-                text = pc.utf8_slice_codeunits(as_text(values), 0, _LONGEST)
-            distinct = pc.utf8_trim_whitespace(text).unique().to_pylist()
-            found.append(Leaf(path, kind, list(filter(None, distinct))))
-    return found
-
-
-def suspects(table: str, fields: Sequence[Leaf]) -> list[Suspect]:
-    found = {leaf.path: suspect for leaf in fields if (suspect := _judged(table, leaf))}
-    about_people = {
-        path.parent
-        for path, suspect in found.items()
-        if suspect.kind in _ONLY_OF_PEOPLE or _ending(kinds.PART_OF_NAME).search(_words(path.steps))
-    }
+def suspects(table: str, fields: Sequence[Leaf], telling: Container[str]) -> list[Suspect]:
+    """`telling` are the texts in which `prose` has found an identifier."""
+    found = {leaf.path: list(_judged(table, leaf, telling)) for leaf in fields}
+    records = defaultdict(list)
     for leaf in fields:
-        is_bare_name = _compiled(kinds.NAME).fullmatch(_words(leaf.path.steps[-1:]))
-        if is_bare_name and leaf.type == pa.string() and leaf.path not in found:
-            owner = _words(leaf.path.parent.steps or [table])
-            if leaf.path.parent in about_people or _ending(kinds.PEOPLE).search(owner):
-                found[leaf.path] = Suspect(leaf, kinds.PERSON, "as its rows are about people")
-    return [found[leaf.path] for leaf in fields if leaf.path in found]
+        records[leaf.path.parent].append(leaf)
+    for record, members in records.items():
+        owner = _words(record.steps) or _words((table,))
+        plain = [each for leaf in members for each in found[leaf.path] if not each.within]
+        settings = _settings(owner, members, plain)
+        is_of_patient = patient_column(owner, [leaf.path for leaf in members]) is not None
+        for leaf in members:
+            if not (
+                found[leaf.path] or (leaf.is_opaque and leaf.inside) or _are_flags(leaf.values)
+            ):
+                found[leaf.path] += islice(_by_setting(leaf, settings, is_of_patient), 1)
+    return [suspect for leaf in fields for suspect in found[leaf.path]]
+
+
+def suspects_inside(
+    table: str, leaf: Leaf, telling: Container[str], hidden: Sequence[Steps] = ()
+) -> Iterator[Suspect]:
+    """What its JSON documents or maps hold, apart from what lies at the `hidden` steps."""
+
+    def folded(steps: Steps) -> str:
+        return str(Path(tuple(step and names.fold(step) for step in ("document", *steps))))
+
+    def is_hidden(inner: Suspect) -> bool:
+        steps = inner.leaf.path.steps[len(leaf.path.steps) :]
+        return any(names.leads_into(folded(steps), folded(each)) for each in hidden)
+
+    left = [inner for inner in suspects(table, leaf.inside, telling) if not is_hidden(inner)]
+    if all(inner.leaf.has_path for inner in left):
+        yield from (replace(inner, within=leaf) for inner in left)
+    else:
+        # Its keys may be data too, so the reason does not name them.
+        is_whole = left[0].leaf.path == leaf.path
+        yield Suspect(leaf, left[0].kind, left[0].reason if is_whole else "going by a field in it")
+
+
+def patient_column(table: str, fields: Sequence[Path]) -> Path | None:
+    """The field that says which patient a row is about, going by the names."""
+    own = "|id" if _ending(kinds.PATIENTS).search(_words((table,))) else ""
+    named = _compiled(rf"(id )?({kinds.PATIENTS}) ?(id|key|uuid|nr|no|number|nummer|mrn)?{own}")
+    found = [path for path in fields if named.fullmatch(_words(path.steps[-1:]))]
+    found += [path for path in fields if _words(path.steps[-1:]) == "mrn"]
+    return next(iter(found), None)
 
 
 def is_named_like_its_values(suspect: Suspect) -> bool:
     """As when a file has no header, and its first row is taken for one."""
     name = suspect.leaf.path.column
-    is_label = _ending(suspect.kind.names).match(_words([name]))  # Such as "Straße 1".
+    is_label = _ending(suspect.kind.names).match(_words((name,)))  # Such as "Straße 1".
     return not is_label and any(
         _compiled(shape.pattern).fullmatch(name) and shape.check(name)
         for shape in suspect.kind.shapes
     )
 
 
-def suspects_inside(table: str, leaf: Leaf, hidden: Sequence[Steps] = ()) -> Iterator[Suspect]:
-    """What its JSON documents or maps hold, apart from what lies at the `hidden` steps."""
+def _judged(table: str, leaf: Leaf, telling: Container[str]) -> Iterator[Suspect]:
+    """By its own name and values."""
+    if leaf.is_opaque and leaf.inside:
+        yield from suspects_inside(table, leaf, telling)
+    elif not _are_flags(leaf.values):
+        possible = _possible(leaf.type)
+        named = _named(leaf.path, possible)
+        # An address in a sentence does not make a column of addresses.
+        is_prose = leaf.type == pa.string() and prose.is_prose(leaf.values)
+        for kind in possible:
+            shapes = () if is_prose and kind is kinds.EMAIL else kind.shapes
+            if any(_has_shape(leaf.values, shape) for shape in shapes):
+                is_narrower = named is kinds.HEALTH_ID and kind is kinds.NATIONAL_ID
+                yield Suspect(leaf, named if named and is_narrower else kind, _BY_VALUES)
+                return
+        if named:
+            yield Suspect(leaf, named, _BY_NAME)
+        elif any(value in telling for value in leaf.values):
+            yield Suspect(leaf, kinds.FREE_TEXT, _BY_VALUES)
 
-    def folded(steps: Steps) -> str:
-        return str(Path(tuple(step and names.fold(step) for step in ("document", *steps))))
 
-    for inner in suspects(table, _inside(leaf)):
-        steps = inner.leaf.path.steps[len(leaf.path.steps) :]
-        if not any(names.leads_into(folded(steps), folded(each)) for each in hidden):
-            # Its keys may be data too, so the reason does not name them.
-            yield Suspect(leaf, inner.kind, "going by a field in it" if steps else inner.reason)
-
-
-def documents_at(rows: pa.RecordBatch, path: Path) -> Leaf:
-    """A field of JSON, or of text that is meant to be JSON."""
-    text = documents.readable(paths.values_at(rows, path)).storage
-    return Leaf(path, types.JSON, text.unique().to_pylist())
+def _settings(owner: str, members: Sequence[Leaf], found: Sequence[Suspect]) -> list[Setting]:
+    words = [_words(leaf.path.steps[-1:]) for leaf in members]
+    refers_to_person = _compiled(rf"({kinds.PEOPLE}|author|sender) ?(id|nr)").fullmatch
+    holds = {
+        Setting.PEOPLE: _ending(kinds.PEOPLE).search(owner)
+        or any(each.kind in _ONLY_OF_PEOPLE for each in found),
+        Setting.ACTIVITY: _ending(kinds.WRITINGS).search(owner)
+        or any(map(refers_to_person, words)),
+        Setting.HEALTH: _compiled(rf"\b({kinds.HEALTH})s?\b").search(" ".join([owner, *words])),
+    }
+    return [setting for setting in Setting if holds[setting]]
 
 
-def _judged(table: str, leaf: Leaf) -> Suspect | None:
-    if _is_opaque(leaf.type):
-        return next(suspects_inside(table, leaf), None)
-    is_number = any(test(leaf.type) for test in _NUMBERS)
-    is_date = pa.types.is_date(leaf.type) or pa.types.is_timestamp(leaf.type)
-    if is_number:
-        possible = [kind for kind in CATEGORIES if kind.may_be_number]
-    elif leaf.type in (pa.string(), pa.null()):
-        possible = list(CATEGORIES)
-    else:
-        possible = [kinds.BIRTH] * is_date + [kinds.PASSWORD] * types.is_bytes(leaf.type)
-    if leaf.values and all(value.lower() in _FLAGS for value in leaf.values):
-        return None
-    for kind in possible:
-        if any(_has_shape(leaf.values, shape) for shape in kind.shapes):
-            return Suspect(leaf, kind, "going by its values")
-    words = _words(leaf.path.steps)
-    spelt = unicodedata.normalize("NFKC", str(leaf.path)).lower().replace("_", " ")
-    for kind in possible:
-        if _ending(kind.names).search(words) or spelt.endswith(kind.other_scripts):
-            return Suspect(leaf, kind, "going by its name")
-    return None
+def _by_setting(leaf: Leaf, settings: Sequence[Setting], is_of_patient: bool) -> Iterator[Suspect]:
+    if is_of_patient and _is_date(leaf.type):
+        yield Suspect(leaf, kinds.CARE_DATE, "as its rows are about patients")
+    words = _words(leaf.path.steps[-1:])
+    for setting in settings:
+        for kind in _possible(leaf.type):
+            if _compiled(kind.vague_names.get(setting, kinds.NO_NAME)).fullmatch(words):
+                yield Suspect(leaf, kind, setting)
+
+
+@cache
+def _possible(kind: pa.DataType) -> tuple[Category, ...]:
+    # JSON gets here only without values, as a field of JSON Lines that is always null does.
+    is_text = kind in (pa.string(), pa.null(), types.JSON) or pa.types.is_map(kind)
+    return tuple(
+        category
+        for category in CATEGORIES
+        if (is_text and category.may_be_text)
+        or (types.is_number(kind) and category.may_be_number)
+        or (_is_date(kind) and category.may_be_date)
+        or ((types.is_bytes(kind) or kind == types.UUID) and category is kinds.PASSWORD)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _named(path: Path, possible: tuple[Category, ...]) -> Category | None:
+    words = _words(path.steps)
+    spelt = unicodedata.normalize("NFKC", str(path)).lower().replace("_", " ")
+    return next(
+        (k for k in possible if _ending(k.names).search(words) or spelt.endswith(k.other_scripts)),
+        None,
+    )
+
+
+def _is_date(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+
+def _are_flags(values: Sequence[str]) -> bool:
+    return bool(values) and all(value.lower() in _FLAGS for value in values)
 
 
 def _has_shape(values: Sequence[str], shape: ValuePattern) -> bool:
@@ -156,32 +197,8 @@ def _ending(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(^| )({_WHOSE})?({pattern})(e?s)?( (\d+|number|value|{_WHOSE}))?$")
 
 
-def _words(steps: Sequence[str | None]) -> str:
+@lru_cache(maxsize=4096)
+def _words(steps: Steps) -> str:
     spelt = unicodedata.normalize("NFKD", " ".join(filter(None, steps)).replace("ß", "ss"))
     unaccented = "".join(c for c in spelt if not unicodedata.combining(c))
     return " ".join(_WORD.findall(unaccented)).lower()
-
-
-def _is_opaque(kind: pa.DataType) -> bool:
-    return bool(kind == types.JSON or pa.types.is_map(kind))
-
-
-def _inside(leaf: Leaf) -> list[Leaf]:
-    def scalars(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-        if len(path.steps) > types.MAX_NESTING:
-            return
-        if isinstance(value, dict):
-            for key, member in value.items():
-                yield path / "", key
-                yield from scalars(member, path / key)
-        elif isinstance(value, list):
-            for item in value:
-                yield from scalars(item, path / ITEMS)
-        elif value is not None:
-            yield path, str(value)[:_LONGEST]
-
-    found: dict[Path, dict[str, None]] = defaultdict(dict)
-    for text in leaf.values:
-        for path, value in scalars(json.loads(text, parse_int=str, parse_float=str), leaf.path):
-            found[path][value] = None
-    return [Leaf(path, pa.string(), list(values)) for path, values in found.items()]

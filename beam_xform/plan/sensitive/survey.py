@@ -1,30 +1,31 @@
 """Samples tables, and tells which of their personal columns a plan lets out in clear."""
 
-import re
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
 
-from beam_xform import transforms
+from beam_xform.connectors.base import Sampler, Source, read_first_rows
 from beam_xform.errors import Finding, JobError, RunError, error, guard, warning
 from beam_xform.model import arrays, paths, types
 from beam_xform.model.documents import Matches
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path, Steps
+from beam_xform.plan import rules
 from beam_xform.plan.chain import Chain
+from beam_xform.plan.decisions import Decider, Decision
 from beam_xform.plan.plan import Plan
-from beam_xform.plan.preview import first_rows
-from beam_xform.plan.sensitive import kinds, recognition
-from beam_xform.plan.sensitive.joins import Judged, with_joins
-from beam_xform.plan.sensitive.recognition import Suspect
+from beam_xform.plan.sensitive import prose, recognition
+from beam_xform.plan.sensitive.joins import Case, Judged, joined
+from beam_xform.plan.sensitive.leaves import leaves
+from beam_xform.plan.sensitive.remedies import on_column, remedies
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Directive, Effect
 from beam_xform.transforms.in_documents import InDocuments
 from beam_xform.transforms.map import Map
-from beam_xform.transforms.parameters import as_word
 
 SAMPLE_ROWS = 100
 
@@ -42,17 +43,20 @@ class Exposure:
     origin: Path
     holds: str
     reason: str
-    remedies: Sequence[str]
-    """Directives that would protect it, best first."""
+    remedy: str | None
+    """An entry that would protect it."""
     allowance: str
     """The word for `allowUnmasked`."""
+    advice: str | None = None
+    """What to do instead of those, where a rule or a key has let it out."""
 
     def finding(self, table: str) -> Finding:
-        remedy = f"Add {quote(self.remedies[0])}" if self.remedies else "Leave it out"
+        remedy = f"Add {quote(self.remedy)}" if self.remedy else "Leave it out"
+        advice = self.advice or f'{remedy}, or list {quote(self.allowance)} under "allowUnmasked".'
         return warning(
             "sensitive-in-clear",
             f"{quote(str(self.origin))} goes out in clear, and seems to hold {self.holds}, "
-            f'{self.reason}. {remedy}, or list {quote(self.allowance)} under "allowUnmasked".',
+            f"{self.reason}. {advice}",
         ).at(table, str(self.origin))
 
 
@@ -62,14 +66,19 @@ class Survey:
     def __init__(self, max_rejects: int) -> None:
         self._max_rejects = max_rejects
         self._samples: dict[str, Sample] = {}
+        self._telling: set[str] = set()
 
     def sample(self, table: TablePlan) -> Sample:
         """Its rows may have more columns than are selected by now."""
-        known = self._samples.get(table.name)
-        if not known or not set(table.chain.source) <= set(known.rows.schema):
-            self._samples[table.name] = self._taken(table)
-            self.__dict__.pop("_suspects", None)
+        if not self._knows(table):
+            self._take([table], read_first_rows)
         return self._samples[table.name]
+
+    def sample_all(self, tables: Sequence[TablePlan], source: Source) -> None:
+        """Much quicker than one at a time."""
+        if new := [table for table in tables if not self._knows(table)]:
+            with source.sampler() as sampler:
+                self._take(new, sampler)
 
     def forget(self, table: str) -> None:
         self._samples.pop(table, None)
@@ -79,19 +88,26 @@ class Survey:
         that the remedies keep joins with them intact."""
         if not table.source.names_are_certain:
             return
-        self.sample(table)
         chain = table.chain
         destinations = {origin: path for path, origin in chain.origins.items()}
-        for suspect in self._suspects_left(table):
-            origin = suspect.leaf.path
+        for case, group in self._cases_left(table):
+            suspect, origin = case.suspect, case.suspect.origin
             is_allowed = table.allows_in_clear(origin)
             is_hidden = any(_hides(step.directive) for step in chain.steps_on(origin))
             if origin not in destinations or is_allowed or is_hidden:
                 continue
-            fitting = list(remedies(suspect, chain.target, destinations[origin]))
+            decision = _decision_of_policy(table, origin)
+            best = next(remedies(group, with_stand_ins=decision is not None), None)
+            path = destinations[origin].on(suspect.leaf.path.steps[len(origin.steps) :])
             is_unparsed = planned.source.schema.field(origin.column).type == types.JSON
-            allowance = f"{table.name}.{origin.column if is_unparsed else origin}"
-            yield Exposure(origin, suspect.kind.plural, suspect.reason, fitting, allowance)
+            yield Exposure(
+                origin,
+                suspect.kind.plural,
+                suspect.reason,
+                remedy=best and on_column(best, path),
+                allowance=f"{table.name}.{origin.column if is_unparsed else origin}",
+                advice=_advice(case, decision, best) if decision else None,
+            )
 
     def not_json(self, table: TablePlan) -> Iterator[Finding]:
         """A path into a column of plain text, as `name.first`, is a slip of the pen."""
@@ -127,6 +143,8 @@ class Survey:
         invalid = {finding.table for finding in plan.errors}
         planned = [table for table in plan.tables if table.name not in invalid]
         opened = [table.opened() for table in planned]
+        if plan.source:
+            self.sample_all(opened, plan.source)
         yield from filter(None, [self.sample(table).unread for table in opened])
         if plan.job.source.header is None:
             yield from filter(None, map(self.header_of_data, opened))
@@ -134,7 +152,7 @@ class Survey:
             yield from self.not_json(table)
             yield from (each.finding(table.name) for each in self.exposures(table, original))
 
-    def _suspects_left(self, table: TablePlan) -> Iterator[Suspect]:
+    def _cases_left(self, table: TablePlan) -> Iterator[tuple[Case, list[Case]]]:
         """Documents that directives enter are judged by what those leave in them."""
         hidden: dict[Path, list[Steps]] = defaultdict(list)
         for origin, directive in _in_documents(table.chain):
@@ -142,27 +160,72 @@ class Survey:
         for allowed in table.allowed_in_clear:
             if allowed.parent in hidden:
                 hidden[allowed.parent].append(allowed.steps[-1:])
-        yield from (each for each in self._suspects[table.name] if each.leaf.path not in hidden)
-        for origin, steps in hidden.items():
-            leaf = recognition.documents_at(self.sample(table).rows, origin)
-            inside = recognition.suspects_inside(table.name, leaf, steps)
-            yield from {suspect.kind: suspect for suspect in inside}.values()
+        judged = self.sample(table).judged
+        for leaf in judged.leaves:
+            if (steps := hidden.get(leaf.path)) is None:
+                yield from self._groups.get((table.name, leaf.path), ())
+                continue
+            for suspect in recognition.suspects_inside(table.name, leaf, self._telling, steps):
+                case = Case(judged, suspect)
+                yield case, [case]
 
     @cached_property
-    def _suspects(self) -> dict[str, list[Suspect]]:
-        return with_joins({name: sample.judged for name, sample in self._samples.items()})
+    def _groups(self) -> dict[tuple[str, Path], list[tuple[Case, list[Case]]]]:
+        """The cases in each field of each table, each with those that it joins."""
+        found = defaultdict(list)
+        for group in joined({name: sample.judged for name, sample in self._samples.items()}):
+            for case in group:
+                found[case.judged.table.name, case.suspect.origin].append((case, group))
+        return found
 
-    def _taken(self, table: TablePlan) -> Sample:
-        rows, unread = arrays.empty_batch(table.chain.source), None
+    def _knows(self, table: TablePlan) -> bool:
+        if not (known := self._samples.get(table.name)):
+            return False
+        wanted, present = table.chain.source, known.rows.schema
+        return bool(wanted == present or set(wanted) <= set(present))
+
+    def _take(self, tables: Sequence[TablePlan], sampler: Sampler) -> None:
+        samples = [self._unjudged(table, sampler) for table in tables]
+        with guard("look for personal data in free text"):
+            self._telling |= prose.telling(leaf for each in samples for leaf in each.judged.leaves)
+        for table, sample in zip(tables, samples, strict=True):
+            with guard(f"look for personal data in {table.name}"):
+                found = recognition.suspects(table.name, sample.judged.leaves, self._telling)
+            judged = replace(sample.judged, suspects=found)
+            self._samples[table.name] = replace(sample, judged=judged)
+        self.__dict__.pop("_groups", None)
+
+    def _unjudged(self, table: TablePlan, sampler: Sampler) -> Sample:
+        columns, unread = table.chain.source, None
         try:
-            rows = first_rows(table, SAMPLE_ROWS, self._max_rejects)
+            with guard(f"read the first rows of {table.name}"):
+                rows = sampler(table.source, columns, SAMPLE_ROWS, self._max_rejects)
         except (JobError, RunError) as failure:
             message = f"Only its column names were checked for personal data. {failure}"
+            rows = arrays.empty_batch(columns)
             unread = warning("not-sampled", message).at(table.name)
         with guard(f"look for personal data in {table.name}"):
-            leaves = recognition.leaves(rows)
-            suspects = recognition.suspects(table.name, leaves)
-        return Sample(rows, unread, Judged(leaves, suspects, table.source.keys))
+            return Sample(rows, unread, Judged(table, leaves(rows), ()))
+
+
+def _decision_of_policy(table: TablePlan, origin: Path) -> Decision | None:
+    """How the field was decided, if that was by a rule or a key."""
+    near = (d for leaf, d in table.decisions.items() if leaf.holds(origin) or origin.holds(leaf))
+    decision = table.decisions.get(origin) or next(near, None)
+    return decision if decision and decision.by in (Decider.RULE, Decider.FOLLOW_KEYS) else None
+
+
+def _advice(case: Case, decision: Decision, remedy: str | None) -> str:
+    table, path = case.judged.table.name, case.suspect.leaf.path
+    if decision.by is Decider.FOLLOW_KEYS:
+        advice = f"Protect {quote(decision.detail)}, which it follows"
+    elif remedy:
+        rule = json.dumps(rules.written([table], [str(path)], remedy), ensure_ascii=False)
+        advice = f"Put {rule} before rule {decision.detail}"
+    else:
+        advice = "Leave it out"
+    word = quote(f"sensitive-in-clear:{table}.{case.suspect.origin}")
+    return f'{advice}, or list {word} under "acknowledge".'
 
 
 def _hides(directive: Directive) -> bool:
@@ -181,23 +244,3 @@ def _in_documents(chain: Chain) -> Iterator[tuple[Path, InDocuments]]:
 
 def with_sensitive_columns(plan: Plan) -> Plan:
     return plan.noting(Survey(plan.job.max_rejects).findings(plan))
-
-
-_YEAR_FIRST = re.compile(r"(19|20)\d\d(\D|\d{4}$)")
-
-
-def remedies(suspect: Suspect, schema: pa.Schema, path: Path) -> Iterator[str]:
-    """`path` is where the column stands in `schema`, after the entries so far."""
-    kind, values = suspect.kind, suspect.leaf.values
-    forms = ["anonymize {}"] if suspect.is_key else list(kind.remedies)
-    if kind is kinds.BIRTH and values and all(map(_YEAR_FIRST.match, values)):
-        forms.append("mask {} left * 4 strict")
-    for form in [*forms, "nullify {}"]:
-        text = form.format(as_word(str(path)))
-        try:
-            directive = transforms.parse(text)
-            directive.check(schema, path)
-            if paths.find(directive.column, schema) == path:
-                yield text
-        except JobError:
-            continue
