@@ -67,8 +67,12 @@ class TablePlan:
         if types.JSON not in self.source.schema.types:
             return self
         source = self.source.used_for(replace(self.usage, keeps_spelling=False))
-        if len(list(paths.walk(source.schema))) <= len(list(paths.walk(self.source.schema))):
+        if source.schema == self.source.schema or _size(source) <= _size(self.source):
             return self
         selected = pa.schema(map(source.schema.field, self.chain.source.names))
         chain = Chain.bound(selected, self.entries, lambda _: None, lengths=source.lengths)
         return replace(self, source=source, chain=chain)
+
+
+def _size(table: SourceTable) -> int:
+    return len(list(paths.walk(table.schema)))

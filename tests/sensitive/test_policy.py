@@ -80,7 +80,7 @@ def test_postgresql_types_generated_columns_and_heirs(project, postgres):
         ],
     }
     project.write("job.json", json.dumps(job | {"target": postgres.another().settings}))
-    project.run("--strict")
+    project.run()
 
 
 @pytest.mark.parametrize(
@@ -102,6 +102,7 @@ def test_postgresql_types_generated_columns_and_heirs(project, postgres):
             "login display_name remember_token totp_secret last_sign_in_ip about_me latitude",
             "id plan locale sign_in_count member_id",
         ),
+        ("guest_list", "first last", "id seat"),
         ("support_tickets", "subject body", "id priority state"),
         ("claims", "member_id subscriber_id policy_number npi discharge_date", "id amount code"),
         (

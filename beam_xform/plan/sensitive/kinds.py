@@ -243,6 +243,7 @@ FIRST_NAME = Category(
     (),
     _PSEUDONYM,
     ("fake first-name",),
+    vague_names={Setting.PEOPLE: "first"},
 )
 LAST_NAME = Category(
     "personal names",
@@ -251,6 +252,7 @@ LAST_NAME = Category(
     (),
     _PSEUDONYM,
     ("fake last-name",),
+    vague_names={Setting.PEOPLE: "last"},
     other_scripts=("фамилия",),
 )
 USERNAME = Category(

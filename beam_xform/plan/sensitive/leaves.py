@@ -49,6 +49,8 @@ def leaves(rows: pa.RecordBatch) -> list[Leaf]:
         elif pa.types.is_map(kind) or _is_named_by_data(kind):
             inside = _inside(path, _parsed(_distinct(as_json(paths.values_at(rows, path)))))
             found.append(Leaf(path, kind, (), [replace(i, has_path=False) for i in inside], True))
+        elif pa.types.is_temporal(kind) or kind == pa.bool_():
+            found.append(Leaf(path, kind, ()))  # Their values all look alike.
         elif not (pa.types.is_struct(kind) or types.is_list(kind)):
             found.append(_scalar(path, kind, _distinct(as_text(paths.values_at(rows, path)))))
     return found

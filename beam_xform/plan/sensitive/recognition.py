@@ -125,6 +125,7 @@ def _settings(owner: str, members: Sequence[Leaf], found: Sequence[Suspect]) -> 
     refers_to_person = _compiled(rf"({kinds.PEOPLE}|author|sender) ?(id|nr)").fullmatch
     holds = {
         Setting.PEOPLE: _ending(kinds.PEOPLE).search(owner)
+        or {"first", "last"} <= set(words)
         or any(each.kind in _ONLY_OF_PEOPLE for each in found),
         Setting.ACTIVITY: _ending(kinds.WRITINGS).search(owner)
         or any(map(refers_to_person, words)),
