@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_xform.job import json_text
+from tests.support import cli
 
 BY_HAND = """{
 \t"target":   {"url": "out/${day}/"},
@@ -97,6 +98,17 @@ def test_a_table_that_is_left_out_takes_its_rules_along(project, editor):
     job = saved(project, editor().edit("select-tables", tables=["u"]))
     assert job["tables"] == [{"table": "u"}]
     assert (job["tableTransformations"], job["allowUnmasked"]) == ([], ["u.b"])
+
+
+def test_the_policy_that_init_writes_can_be_edited(project, editor):
+    project.write("data/t.csv", "id,email\n1,ada@example.com\n")
+    written = cli("init", project.folder / "data", "--target", project.out)
+    project.write("job.json", written.stdout)
+    client = editor()
+    assert [column["decidedBy"] for column in client.table()["columns"]] == ["rule 2", "rule 1"]
+    client.edit("add", directives=["scramble id"]).edit("select-tables", tables=["t"])
+    assert saved(project, client)["tables"] == [{"table": "t"}]
+    assert project.findings() == []
 
 
 def test_selecting_columns_keeps_their_types(project, editor):
