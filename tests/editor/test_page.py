@@ -123,6 +123,7 @@ def test_a_job_with_every_directive_is_built_by_clicking_and_runs(project, open_
     page.get_by_label("Replicate id", exact=True).uncheck()
 
     button(page, "Open visits").click()
+    expect(row(page, "badge")).to_be_visible()
     transform(page, "id", "Scramble: Options…", {"Domain": "lab"})
     transform(page, "badge", "Encrypt")
     transform(page, "login", "Anonymize: Options…", {"Length": "12"})
