@@ -53,6 +53,8 @@ class Request:
     words: Sequence[str] = ()
     """The columns and paths that the table's own directives name. They help to find a CSV file's
     header, or a JSON key that the first lines lack."""
+    may_lack_columns: bool = False
+    """Whether a table with no columns is of use, as it is to a copy of the whole structure."""
     decides_every_column: bool = False
     """Whether the job omits or refuses a column that it does not know, wherever that turns up."""
     recorded_types: Mapping[str, str] = field(default_factory=dict)

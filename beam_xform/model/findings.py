@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 
 from beam_xform.errors import UNREADABLE, Finding, JobError, RunError, error, guard
-from beam_xform.model.names import fold
+from beam_xform.model.names import fold, quote
 
 Note = Callable[[Finding], None]
 """Takes a finding, and lets the caller carry on."""
 _PER_FILE = ("no-rows", "missing-column", "title-skipped", "spaced-cells")
 """Warnings that a table can get once for each of its files."""
 _MOST_OF_A_KIND = 5
+_LIKENESS_OF_A_SLIP = 0.9
 
 
 class Findings:
@@ -62,8 +64,21 @@ class Findings:
 
 
 def acknowledged(finding: Finding, words: Collection[str]) -> Finding:
-    """Marks a warning that one of the words accepts: code, code:table or code:table.column."""
-    places = ["", f":{finding.table}", f":{finding.table}.{finding.column}"]
-    spellings = {fold(f"{finding.code}{place}") for place in places}
-    is_accepted = finding.severity == "warning" and not spellings.isdisjoint(map(fold, words))
-    return replace(finding, acknowledged=True) if is_accepted else finding
+    """Marks a warning that one of the words accepts: code, code:table or code:table.column.
+
+    Where a word nearly does, the warning says how to spell it.
+    """
+    if finding.severity != "warning":
+        return finding
+    spellings = [finding.code]
+    if finding.table:
+        spellings.append(f"{finding.code}:{finding.table}")
+        if finding.column:
+            spellings.append(f"{finding.code}:{finding.table}.{finding.column}")
+    if set(map(fold, spellings)).intersection(map(fold, words)):
+        return replace(finding, acknowledged=True)
+    for spelling in spellings:
+        if slips := get_close_matches(spelling, words, 1, _LIKENESS_OF_A_SLIP):
+            hint = f'"acknowledge" has {quote(slips[0])}, but this is {quote(spelling)}.'
+            return replace(finding, message=f"{finding.message} {hint}")
+    return finding

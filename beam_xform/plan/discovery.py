@@ -93,6 +93,7 @@ class Discovery:
             source_words(entries),
             recorded_types=self._state.types(choice.name) if self._state else {},
             decides_every_column=self._job.unclassified in ("omit", "fail"),
+            may_lack_columns=self._job.target.structure == "full",
         )
 
     def _described(

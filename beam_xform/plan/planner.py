@@ -13,7 +13,7 @@ from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.source_types import without_telling_symbols
-from beam_xform.plan import changes, keys, lookups, rules, seeds
+from beam_xform.plan import carrying_out, changes, keys, lookups, rules, seeds
 from beam_xform.plan.chain import (
     Chain,
     Entry,
@@ -30,8 +30,7 @@ from beam_xform.plan.decisions import (
     Decision,
     Decisions,
     Described,
-    grouped,
-    in_safe_order,
+    drops_table,
 )
 from beam_xform.plan.discovery import Discovery
 from beam_xform.plan.policy import Policy
@@ -90,14 +89,13 @@ class Planner:
             if (name := choice.found.qualified_name) in decided:
                 with self.findings.catching(choice.name):
                     table, destination = discovery.tables[name], destinations.get(choice.name)
-                    decisions = _with_computed(decided[name], destination)
-                    planned.append(self._table(table, decisions, target, destination))
+                    planned.append(self._table(table, decided[name], target, destination))
         self.is_complete = len(planned) == len(choices) > 0
         if self.is_complete and is_whole_job:
-            self.findings.gather([*discovery.unknown_allowances(), *self._policy.unmatched()])
+            self.findings.gather([*discovery.unknown_allowances(), *self._policy.review()])
             if not any(planned):
                 self.findings.note(
-                    error("no-columns", "The job decides no column, and omits them all.")
+                    error("no-columns", "The job leaves every column behind. Keep some.")
                 )
         tables = [table for table in planned if table]
         if self.job.subset and self.is_complete and is_whole_job:
@@ -113,9 +111,15 @@ class Planner:
         destination: CatalogueTable | None,
     ) -> TablePlan | None:
         choice, note = table.choice, self.findings.about(table.choice.name)
+        if drops_table(decisions):
+            return None
+        decisions = _with_computed(decisions, destination)
         if self.job.unclassified == "fail" and table.source.names_are_certain:
             self.findings.gather(_undecided(table, decisions))
         selected = self._selected(table, decisions, note)
+        if destination and all(d.by is Decider.TARGET for d in decisions.values()):
+            note(warning("table-left-behind", "It has no column to load, so it gets no rows."))
+            return None
         if not selected and self.job.unclassified == "omit" and table.chain.source.names:
             note(warning("table-left-behind", "The job decides none of its columns."))
             return None
@@ -216,21 +220,10 @@ class Planner:
         """The entries that carry out the decisions. They come after the table's own."""
         if not (self.job.rules or self.job.follow_keys or self.job.unclassified):
             return []
-        now = {origin: str(path) for path, origin in table.chain.origins.items()}
-        present = {
-            leaf: d for leaf, d in decisions.items() if leaf in now and leaf.column in selected
-        }
-        found = [(now[path], decision) for path, decision in grouped(table, present)]
-        for leaf, decision in present.items():
-            if not decision.actions:
-                own = [step.directive.column for step in table.chain.changing(leaf)]
-                for rest, inside in self._policy.inside_documents(table, leaf).items():
-                    if not any(names.leads_into(now[leaf] + rest, word) for word in own):
-                        found.append((now[leaf] + rest, inside))
         inside_of = {str(path): path.column for path in table.chain.origins if path.parent.steps}
         entries: list[Entry] = []
         note = self.findings.about(table.choice.name)
-        for column, decision in in_safe_order(found):
+        for column, decision in carrying_out.tasks(table, decisions, selected, self._policy):
             given = [rules.applied_to(action, column) for action in decision.actions]
             first = len(table.entries) + len(entries)
             added = parse_entries(given, self._key, note, first, spec.folder(self.job))
@@ -277,10 +270,12 @@ class Planner:
 def _with_computed(decisions: Decisions, destination: CatalogueTable | None) -> Decisions:
     """A column that the target computes from the transformed ones needs no other decision."""
     computed = destination.generated if destination else {}
-    return {
-        leaf: Decision(Decider.TARGET) if leaf.column in computed else decision
-        for leaf, decision in decisions.items()
-    }
+
+    def by_target(former: Decision) -> Decision:
+        protects = former.by is Decider.RULE and former.actions
+        return Decision(Decider.TARGET, overrules=str(former) if protects else "")
+
+    return {leaf: by_target(d) if leaf.column in computed else d for leaf, d in decisions.items()}
 
 
 def _undecided(table: Described, decisions: Decisions) -> Iterator[Finding]:

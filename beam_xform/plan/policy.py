@@ -1,20 +1,30 @@
 """Decides each column once: by its table's own entries, by a key that it follows, or by a rule."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from beam_xform.errors import Finding, error
+from beam_xform.errors import Finding, error, warning
 from beam_xform.job import Job, spec
 from beam_xform.model import names, paths, types
 from beam_xform.model.findings import Findings
 from beam_xform.model.paths import Path
-from beam_xform.plan.decisions import Decider, Decision, Decisions, Described
+from beam_xform.plan.decisions import Decider, Decision, Decisions, Described, drops_table
 from beam_xform.plan.following import Following
 from beam_xform.plan.rules import Rule
 
 DROP = (spec.Action(directive="drop"),)
+
+
+@dataclass
+class _Matches:
+    """What one rule has matched."""
+
+    tables: set[str] = field(default_factory=set)
+    paths: set[str] = field(default_factory=set)
+    winners: set[int] = field(default_factory=set)
+    """The rules that came first for those fields."""
 
 
 class Policy:
@@ -24,7 +34,7 @@ class Policy:
         for number, settings in enumerate(job.rules, 1):
             with findings.catching():
                 self._rules.append(Rule.checked(number, settings))
-        self._matched: set[int] = set()
+        self._matches = {rule.number: _Matches() for rule in self._rules}
         self._by_table: dict[str, list[Rule]] = {}
 
     @property
@@ -41,7 +51,10 @@ class Policy:
         if not self._job.follow_keys:
             return dict(alone)
         following = Following(tables, alone, self._findings)
-        return {name: {**alone[name], **following.decisions(name)} for name in tables}
+        return {
+            name: own if drops_table(own) else {**own, **following.decisions(name)}
+            for name, own in alone.items()
+        }
 
     def inside_documents(self, table: Described, leaf: Path) -> dict[str, Decision]:
         """The rules for paths into a column of JSON, by the rest of each path."""
@@ -51,20 +64,36 @@ class Policy:
                 for rest in rule.paths_inside(leaf):
                     # A column that is really named `a.b` is no path into `a`.
                     if not names.matches(f"{leaf}{rest}", table.source.schema.names):
-                        self._matched.add(rule.number)
+                        self._record(rule, table, names.fold(f"{leaf}{rest}"), rule)
                         decision = Decision(Decider.RULE, str(rule.number), rule.actions)
                         found.setdefault(names.fold(rest), decision)
         return found
 
-    def unmatched(self) -> Iterator[Finding]:
+    def review(self) -> Iterator[Finding]:
         """A slip in a glob, or a renamed column, would otherwise let values out in clear."""
+        keeping = {rule.number for rule in self._rules if not rule.actions}
+        copies = self._job.unclassified not in ("omit", "fail")
         for rule in self._rules:
-            if not (rule.number in self._matched or rule.settings.optional):
+            settings, found = rule.settings, self._matches[rule.number]
+            if settings.optional:
+                continue
+            if not found.paths:
                 yield error(
                     "unmatched-rule",
-                    f"Rule {rule.number} matches no column: {names.listing(rule.settings.columns)} "
-                    f"in {names.listing(rule.settings.tables)}. "
-                    'Correct it, or set "optional": true.',
+                    f"Rule {rule.number} matches no column: {names.listing(settings.columns)} in "
+                    f'{names.listing(settings.tables)}. Correct it, or set "optional": true.',
+                )
+            elif rule.actions and found.winners <= keeping:
+                yield warning(
+                    "shadowed-rule",
+                    f"Rule {rule.number} protects nothing, as rule {min(found.winners)} comes "
+                    "first and keeps what it matches. Move it up.",
+                )
+            elif rule.actions and copies and (idle := rule.idle_globs(found.tables, found.paths)):
+                yield warning(
+                    "unmatched-name",
+                    f"In rule {rule.number}, nothing matches {names.listing(idle)}. Correct that, "
+                    'or set "optional": true.',
                 )
 
     def _decide_alone(self, table: Described) -> dict[Path, Decision]:
@@ -91,7 +120,7 @@ class Policy:
     def _covering(self, table: Described) -> list[Rule]:
         name = table.choice.found.qualified_name
         if name not in self._by_table:
-            spellings = {names.fold(n) for n in (table.choice.found.table, *table.choice.spellings)}
+            spellings = _names(table)
             self._by_table[name] = [rule for rule in self._rules if rule.covers(spellings)]
         return self._by_table[name]
 
@@ -99,11 +128,23 @@ class Policy:
         """For each field, the first rule that matches it or a field around it, and which."""
         covering = self._covering(table)
         first: dict[Path, tuple[Rule, Path]] = {}
-        for path, field in paths.walk(table.source.schema) if covering else ():
+        for path, column in paths.walk(table.source.schema) if covering else ():
             name = names.fold(str(path))
-            own = [(rule, path) for rule in covering if rule.matches(name, field.type)]
-            self._matched.update(rule.number for rule, _ in own)
+            own = [(rule, path) for rule in covering if rule.matches(name, column.type)]
             around = [first[path.parent]] if path.parent in first else []
             if candidates := [*around, *own]:
                 first[path] = min(candidates, key=lambda match: match[0].number)
+            for rule, _ in own:
+                self._record(rule, table, name, first[path][0])
         return first
+
+    def _record(self, rule: Rule, table: Described, path: str, winner: Rule) -> None:
+        found = self._matches[rule.number]
+        found.tables.update(_names(table))
+        found.paths.add(path)
+        found.winners.add(winner.number)
+
+
+def _names(table: Described) -> set[str]:
+    """Those that a rule's "tables" can match, folded."""
+    return set(map(names.fold, (table.choice.found.table, *table.choice.spellings)))

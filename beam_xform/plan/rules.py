@@ -3,7 +3,7 @@
 import fnmatch
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -75,6 +75,11 @@ class Rule:
         return self._columns.match(folded_path) and (
             not self.settings.type or any(_TYPES[t](types.plain(kind)) for t in self.settings.type)
         )
+
+    def idle_globs(self, tables: Collection[str], paths: Collection[str]) -> list[str]:
+        """Those of its globs that match none of these folded names."""
+        pairs = (self.settings.tables, tables), (self.settings.columns, paths)
+        return [g for globs, seen in pairs for g in globs if not any(map(_Globs([g]).match, seen))]
 
     def paths_inside(self, column: Path) -> list[str]:
         """Where it leads on from that column into its JSON documents. Those have no catalogue

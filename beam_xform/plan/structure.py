@@ -30,7 +30,12 @@ def review(
         if table.destination and table.source.names_are_certain
     }
     for fit in fits.values():
-        for finding in [*fit.columns(), *fit.unique_keys(), *fit.foreign_keys(fits)]:
+        for finding in [
+            *fit.columns(),
+            *fit.computed(),
+            *fit.unique_keys(),
+            *fit.foreign_keys(fits),
+        ]:
             yield explained(finding, fit.table.entries).at(fit.table.name)
 
 
@@ -56,6 +61,19 @@ class _Fit:
         for field in schema:
             if field.name not in given.names and field.name not in self.destination.generated:
                 yield from self._absent(field)
+
+    def computed(self) -> Iterator[Finding]:
+        """A rule cannot act on a generated column, which is only as protected as its inputs."""
+        generated = self.destination.generated
+        for leaf, decision in self.table.decisions.items():
+            inputs = [name for name in generated.get(leaf.column, ()) if name not in generated]
+            if decision.overrules and inputs and all(map(self._is_in_clear, inputs)):
+                problem = f"is computed from {names.listing(inputs)}, which would be in clear"
+                advice = (
+                    f"So {decision.overrules} cannot protect it. Protect what it is computed "
+                    "from, or keep it by an earlier rule."
+                )
+                yield self._misfit(leaf.column, problem, advice, "generated-in-clear")
 
     def unique_keys(self) -> Iterator[Finding]:
         primary = self.destination.keys.primary
@@ -176,6 +194,12 @@ class _Fit:
             self.table.chain.changing(Path((self._origins[name],))) if name in self._origins else []
         )
         return [step for step in steps if step.effect is Effect.REPLACES]
+
+    def _is_in_clear(self, name: str) -> bool:
+        return name in self._origins and not any(
+            step.effect is Effect.REPLACES
+            for step in self.table.chain.steps_in(self._origins[name])
+        )
 
     def _treatment(self, name: str) -> list[object]:
         return [step.directive.treatment for step in self._replacing(name)]

@@ -153,3 +153,67 @@ def test_a_glob_matches_an_accent_however_it_is_saved(project, glob, saved):
     project.write("data/t.csv", f"pr{saved}nom\nAda\n")
     project.job(rules=[rule(f"*pr{glob}nom", "anonymize", optional=True)]).run()
     assert project.rows() == [{f"pr{saved}nom": pseudonym("Ada")}]
+
+
+IN_GERMANY = rule("phone", {"directive": "nullify", "when": "country in DE"})
+
+
+@pytest.mark.parametrize(
+    "own", [["rename country land"], ["rename country x", "rename id country"]]
+)
+def test_a_condition_tests_the_source_s_column_whatever_it_is_renamed_to(project, own):
+    project.job(rules=[IN_GERMANY], **entries(t=own)).run()
+    assert [row["phone"] for row in project.rows()] == ["", "456"]
+
+
+@pytest.mark.parametrize("own", ["replace country E X", "drop country", "set country XX"])
+def test_a_condition_on_what_an_entry_has_changed_stops_the_job(project, own):
+    project.job(rules=[IN_GERMANY], **entries(t=[own]))
+    (finding,) = errors(project)
+    assert finding["code"] == "hidden-condition"
+    assert "Make that entry a rule" in finding["message"]
+
+
+def test_a_condition_is_tested_before_another_conditional_rule_changes_its_column(project):
+    other = rule("country", {"directive": "replace E X", "when": "id in 1"})
+    project.job(rules=[other, IN_GERMANY]).run()
+    assert [(row["country"], row["phone"]) for row in project.rows()] == [("DX", ""), ("US", "456")]
+    circle = rule("country", {"directive": "replace E X", "when": "phone in 123"})
+    project.job(rules=[circle, IN_GERMANY])
+    assert [finding["code"] for finding in errors(project)] == ["hidden-condition"]
+
+
+def test_a_slip_in_one_name_of_several_is_pointed_out(project):
+    slips = rule(["email", "phnoe"], "nullify", tables=["t", "adit_*"])
+    project.job(rules=[slips])
+    (finding,) = [each for each in project.findings() if each["code"] == "unmatched-name"]
+    assert 'nothing matches "adit_*", "phnoe".' in finding["message"]
+    project.job(rules=[slips], unclassified="omit")
+    assert "unmatched-name" not in project.codes()
+
+
+def test_a_rule_that_an_earlier_keep_leaves_nothing_to_do_is_pointed_out(project):
+    project.job(rules=[rule("*", "keep"), rule("*email", "nullify")])
+    assert "shadowed-rule" in project.codes()
+    project.job(rules=[rule("*", "keep", tables="t"), rule("*email", "nullify")])
+    assert "shadowed-rule" not in project.codes()
+
+
+def test_a_rule_that_drops_every_column_leaves_the_table_out(project):
+    project.job(rules=[rule("*", "drop", tables="audit_*")])
+    assert errors(project) == []
+    assert {name.partition(".")[0] for name in decided(project)} == {"t"}
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant"),
+    [
+        ("sensitve-in-clear", "sensitive-in-clear"),
+        ("sensitive-in-clear:t.emial", "sensitive-in-clear:t.Email"),
+    ],
+)
+def test_a_mistyped_acknowledgement_is_pointed_out(project, slip, meant):
+    project.job(rules=[rule("*", "keep")], acknowledge=[slip])
+    (finding,) = [each for each in project.findings() if each["column"] == "Email"]
+    assert not finding["acknowledged"]
+    assert f'"acknowledge" has "{slip}", but this is "{meant}' in finding["message"]

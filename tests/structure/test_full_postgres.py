@@ -191,3 +191,19 @@ def test_a_value_that_turns_out_too_long_is_not_cut(project, postgres, target):
     postgres.execute("CREATE TABLE t (v varchar(3)); INSERT INTO t VALUES ('abc')")
     job(project, postgres, target, "full", rule("v", "replace b xyz"))
     assert '"v" of t holds 3 characters' in project.failure(1)
+
+
+def test_tables_with_nothing_to_load_arrive_empty(project, postgres):
+    postgres.execute(
+        """CREATE TABLE bare (); CREATE TABLE computed (a int GENERATED ALWAYS AS (1) STORED);
+        CREATE TABLE t (a int PRIMARY KEY); INSERT INTO t VALUES (1);
+        CREATE TABLE sessions (k text NOT NULL, a int REFERENCES t);
+        INSERT INTO sessions VALUES ('k', 1)"""
+    )
+    rules = rule("*", "drop", tables="sessions"), rule("a", "scramble", tables="t")
+    job(project, postgres, target := postgres.another(), "full", *rules, followKeys=True)
+    behind = [f["table"] for f in project.findings() if f["code"] == "table-left-behind"]
+    assert behind == ["bare", "computed"]
+    project.run()
+    assert structure_of(target) == structure_of(postgres)
+    assert [len(target.rows(f"TABLE {name}")) for name in ("t", "sessions")] == [1, 0]

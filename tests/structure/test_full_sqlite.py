@@ -1,6 +1,6 @@
 """ "structure": "full" between SQLite files."""
 
-from tests.policy.jobs import rule
+from tests.policy.jobs import errors, rule
 from tests.structure.jobs import CANARY, dump, job, structure_of
 
 EVERYTHING = f"""
@@ -64,3 +64,15 @@ def test_it_needs_a_snapshot_from_the_same_engine(project, sqlite):
     assert "to the same engine" in job(project, None, sqlite, "full").failure(2)
     assert "is for snapshots" in job(project, None, sqlite, "existing", mode="changes").failure(2)
     assert "applies to SQLite" in project.job(target={"structure": "full"}).failure(2)
+
+
+def test_a_rule_for_a_generated_column_needs_its_input_protected(project, sqlite):
+    sqlite.execute(
+        f"""CREATE TABLE t (data JSON, email TEXT AS (json_extract(data, '$.mail')));
+        INSERT INTO t VALUES ('{{"mail": "{CANARY}@a.org"}}')"""
+    )
+    job(project, sqlite, target := sqlite.another(), "full", rule("email", "fake email"))
+    assert [each["code"] for each in errors(project)] == ["generated-in-clear"]
+    job(project, sqlite, target, "full", rule(["email", "data.mail"], "fake email")).run()
+    ((email,),) = target.rows("SELECT email FROM t")
+    assert email.endswith("@example.com")

@@ -81,7 +81,7 @@ class DatabaseSource(Source):
             note(finding)
         given = {each.name: _as_given(each, request) for each in definition.columns}
         columns = {each.name: given[each.name] or each for each in definition.columns}
-        if not columns:
+        if not (columns or request.may_lack_columns):
             raise invalid("no-columns", "It has no columns. Leave it out until it has.")
         selected = [
             column
