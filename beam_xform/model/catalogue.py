@@ -33,6 +33,8 @@ class CatalogueTable:
     keys = Keys()
     generated: Mapping[str, Sequence[str]] = {}
     """The columns that the source computes, each with those that it is computed from."""
+    filled_by_triggers: Mapping[str, Sequence[str]] = {}
+    """The same for search vectors that a trigger fills, which are otherwise ordinary columns."""
     lengths: Mapping[str, int] = {}
     """The most characters that each text column is declared to hold, where it has a limit."""
     defaulted: Collection[str] = ()

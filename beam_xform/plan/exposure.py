@@ -11,6 +11,7 @@ from beam_xform.model.catalogue import CatalogueTable
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.plan.chain import Chain, Step
+from beam_xform.plan.decisions import Decider
 from beam_xform.plan.renamed import renamed_between_files
 from beam_xform.plan.selection import Choice
 from beam_xform.plan.table import TablePlan
@@ -90,7 +91,11 @@ def _skeleton(path: Path) -> str:
 
 def _generated(table: TablePlan) -> Iterator[Finding]:
     """A search vector or a lower-case copy can give away a column without repeating it."""
-    for column, inputs in table.source.generated.items():
+    computed = dict(table.source.generated)
+    # A job with neither rules nor a structure goes on as the first release ran it.
+    if table.destination or any(each.by is Decider.RULE for each in table.decisions.values()):
+        computed |= table.source.filled_by_triggers
+    for column, inputs in computed.items():
         hidden = [name for name in inputs if _is_hidden(table, name)]
         if hidden and _goes_out_unchanged(table, column):
             problem = f"and the source computes it from {names.listing(hidden)}"

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.policy.jobs import errors
-from tests.structure.jobs import job, structure_of
+from tests.servers import PASSWORD
+from tests.structure.jobs import CANARY, job, structure_of
 
 MIGRATIONS = {
     "sqlite": """
@@ -95,3 +96,45 @@ def test_a_table_that_the_target_lacks(project, target):
     assert [(each["code"], each["table"]) for each in errors(project)] == [
         ("unknown-table", "extra")
     ]
+
+
+def test_a_full_text_index_forgets_the_former_rows(project, sqlite):
+    sqlite.execute(
+        f"""CREATE TABLE t (name TEXT); INSERT INTO t VALUES ('{CANARY}');
+        CREATE VIRTUAL TABLE search USING fts5(name, content=t);
+        INSERT INTO search (search) VALUES ('rebuild')"""
+    )
+    project.write("data/t.csv", "name\nnew\n")
+    job(project, None, sqlite, "existing").run("--replace")
+    assert sqlite.rows("SELECT * FROM search('new')") == [("new",)]
+    assert CANARY.encode() not in sqlite.path.read_bytes()
+
+
+def test_a_rewrite_rule_does_not_divert_the_rows(project, postgres):
+    postgres.execute("CREATE TABLE t (v text); CREATE RULE r AS ON INSERT TO t DO INSTEAD NOTHING")
+    project.write("data/t.csv", "v\na\n")
+    job(project, None, postgres, "existing").run()
+    postgres.execute("INSERT INTO t VALUES ('b')")
+    assert postgres.rows("TABLE t") == [("a",)]
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "BYPASSRLS"),
+        ("ALTER TABLE other ENABLE ROW LEVEL SECURITY", "BYPASSRLS"),
+        ("REVOKE ALL ON t_id_seq FROM PUBLIC", "SELECT, UPDATE on the target's t_id_seq"),
+    ],
+)
+def test_what_the_user_cannot_see_or_set_is_found_at_validation(project, postgres, change, said):
+    user = f"loader_{postgres.name}"
+    postgres.execute(
+        f"""CREATE ROLE {user} LOGIN PASSWORD $${PASSWORD}$$;
+        CREATE TABLE t (id serial PRIMARY KEY, v text); CREATE TABLE other (t int REFERENCES t);
+        GRANT ALL ON t, other, t_id_seq TO PUBLIC; GRANT ALL ON SCHEMA public TO PUBLIC; {change}"""
+    )
+    project.write("data/t.csv", "v\na\n")
+    url = postgres.url.replace("tester", user)
+    project.job(target=postgres.settings | {"url": url, "structure": "existing"})
+    (finding,) = errors(project)
+    assert said in finding["message"]

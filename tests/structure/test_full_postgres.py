@@ -207,3 +207,34 @@ def test_tables_with_nothing_to_load_arrive_empty(project, postgres):
     project.run()
     assert structure_of(target) == structure_of(postgres)
     assert [len(target.rows(f"TABLE {name}")) for name in ("t", "sessions")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "function", ["tsvector_update_trigger(words, 'pg_catalog.simple', name)", "indexed()"]
+)
+def test_a_search_vector_does_not_give_a_protected_column_away(project, postgres, function):
+    postgres.execute(
+        f"""CREATE TABLE t (id int, name text, words tsvector NOT NULL);
+        CREATE FUNCTION indexed() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN new.words = to_tsvector(new.name); RETURN new; END $$;
+        CREATE TRIGGER i BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION {function};
+        INSERT INTO t VALUES (1, '{CANARY}')"""
+    )
+    job(project, postgres, target := postgres.another(), "full", rule("id", "scramble"))
+    assert errors(project) == []
+    job(project, postgres, target, "full", rule("name", "fake name"))
+    assert [(e["code"], e["column"]) for e in errors(project)] == [("generated-in-clear", "words")]
+    job(project, postgres, target, "full", rule("name", "fake name"), rule("words", "set x")).run()
+    assert CANARY not in dump(target)
+
+
+def test_verify_says_when_row_security_hides_the_copy(project, postgres):
+    user = f"owner_{postgres.name}"
+    postgres.execute(
+        f"""CREATE ROLE {user} LOGIN PASSWORD $${PASSWORD}$$; {SMALL};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"""
+    )
+    target = postgres.another(f"OWNER {user}")
+    settings = target.settings | {"url": target.url.replace("tester", user), "structure": "full"}
+    project.job(source=postgres.settings, target=settings).run()
+    assert "BYPASSRLS" in project.cli("verify").output

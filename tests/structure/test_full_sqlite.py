@@ -1,5 +1,9 @@
 """ "structure": "full" between SQLite files."""
 
+import math
+import random
+from contextlib import closing
+
 from tests.policy.jobs import errors, rule
 from tests.structure.jobs import CANARY, dump, job, structure_of
 
@@ -76,3 +80,27 @@ def test_a_rule_for_a_generated_column_needs_its_input_protected(project, sqlite
     job(project, sqlite, target, "full", rule(["email", "data.mail"], "fake email")).run()
     ((email,),) = target.rows("SELECT email FROM t")
     assert email.endswith("@example.com")
+
+
+def test_numbers_arrive_to_the_last_digit(project, sqlite):
+    generator = random.Random(1)
+    numbers = [math.inf, *(generator.random() * 10.0**power for power in range(-307, 307))]
+    sqlite.execute('CREATE TABLE "t{}" (r REAL, n NUMERIC, loose)')
+    with closing(sqlite.connect()) as connection, connection:
+        rows = [(each, *[min(each, 1e300)] * 2) for each in numbers]
+        connection.executemany('INSERT INTO "t{}" VALUES (?, ?, ?)', rows)
+    job(project, sqlite, target := sqlite.another(), "full").run()
+    assert sorted(target.rows('SELECT * FROM "t{}"')) == sorted(sqlite.rows('SELECT * FROM "t{}"'))
+
+
+def test_the_source_s_own_orphans_arrive_but_no_new_one(project, sqlite):
+    sqlite.execute(
+        """CREATE TABLE p (id INTEGER PRIMARY KEY, v); CREATE TABLE c (p INTEGER REFERENCES p);
+        CREATE TABLE unchecked (v REFERENCES p (v)); INSERT INTO unchecked VALUES ('x');
+        INSERT INTO p VALUES (1, 'x'); INSERT INTO c VALUES (1), (99)"""
+    )
+    job(project, sqlite, target := sqlite.another(), "full").run()
+    assert target.rows("SELECT * FROM c") == [(1,), (99,)]
+    sqlite.execute("ALTER TABLE p ADD name TEXT; UPDATE p SET name = x'ff'")
+    job(project, sqlite, target, "full", maxRejects=1)
+    assert 'the foreign key to "p"' in project.failure(1)

@@ -56,7 +56,7 @@ WITH RECURSIVE walk AS (
 )
 """
 
-# Each of the next six queries takes an array of table oids, and each row starts with its oid.
+# Each of the next seven queries takes an array of table oids, and each row starts with its oid.
 _COLUMNS = f"""{TYPE_WALK}
 SELECT DISTINCT ON (attrelid, attnum) attrelid, attname, NOT attnotnull,
   CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.typname = 'citext'
@@ -69,6 +69,13 @@ _FORMULAS = """
 SELECT attrelid, attname, pg_get_expr(adbin, adrelid)
 FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE attrelid = ANY (%s::oid[]) AND attgenerated <> ''
+"""
+
+# Each search vector, with the definition and the code of each trigger that may fill it.
+_TRIGGERED = """
+SELECT attrelid, attname, substring(pg_get_triggerdef(t.oid) FROM ' EXECUTE .*') || ' ' || prosrc
+FROM pg_attribute JOIN pg_trigger t ON tgrelid = attrelid JOIN pg_proc p ON p.oid = tgfoid
+WHERE attrelid = ANY (%s::oid[]) AND atttypid = 'tsvector'::regtype AND NOT tgisinternal
 """
 
 _DEFAULTED = """
@@ -142,9 +149,9 @@ def definitions(session: Session, tables: Sequence[spec.Table]) -> Definitions:
     wanted = [table.schema_name for table in tables], [table.table for table in tables]
     relations = {(row[0], row[1]): row[2:] for row in session.rows(_RELATIONS, *wanted)}
     oids = [oid for oid, *_ in relations.values()]
-    columns, unique, foreign, formulas, ancestors, defaulted = (
+    columns, unique, foreign, formulas, ancestors, defaulted, triggered = (
         by_table(session.rows(query, oids))
-        for query in (_COLUMNS, UNIQUE, _FOREIGN, _FORMULAS, _ANCESTORS, _DEFAULTED)
+        for query in (_COLUMNS, UNIQUE, _FOREIGN, _FORMULAS, _ANCESTORS, _DEFAULTED, _TRIGGERED)
     )
 
     is_unchecked = session.connection.get_parameter_status("server_encoding") == "SQL_ASCII"
@@ -162,6 +169,7 @@ def definitions(session: Session, tables: Sequence[spec.Table]) -> Definitions:
             [_ROW_SECURITY] * has_row_security + [_INHERITED] * has_children,
             inherits=[name for (name,) in ancestors[oid]],
             defaulted=[name for (name,) in defaulted[oid]],
+            triggers=triggered[oid],
         )
 
     return definition

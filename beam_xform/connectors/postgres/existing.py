@@ -5,11 +5,15 @@ from collections.abc import Iterator, Sequence
 from beam_xform.connectors.base import OutputTable
 from beam_xform.connectors.postgres import catalogue
 from beam_xform.connectors.postgres.database import Postgres
-from beam_xform.connectors.postgres.loading import Inserts, PostgresLoader, naming_constraints
+from beam_xform.connectors.postgres.loading import (
+    SEQUENCES,
+    Inserts,
+    PostgresLoader,
+    naming_constraints,
+)
 from beam_xform.connectors.postgres.schema import Schema
 from beam_xform.connectors.sql.database import Session
 from beam_xform.connectors.sql.structure import ExistingTarget, foreign_rows, stop_at, stranded
-from beam_xform.connectors.sql.target import identifier
 from beam_xform.errors import Finding, error
 
 _WITH_PARTITIONS = """
@@ -27,17 +31,19 @@ WITH RECURSIVE own (oid) AS ({_WITH_PARTITIONS}), referring (oid, root) AS (
 SELECT DISTINCT ON (1) oid::regclass::text, root::regclass::text FROM referring
 WHERE oid NOT IN (TABLE own)
 """
+# What would act on an INSERT: triggers other than those of keys, and rewrite rules.
 _TRIGGERS = f"""
-SELECT tgrelid::regclass::text, tgname, CASE tgenabled WHEN 'A' THEN 'ALWAYS' ELSE '' END,
-  pg_has_role(relowner, 'USAGE')
-FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
-WHERE tgrelid IN ({_WITH_PARTITIONS}) AND tgenabled IN ('O', 'A')
-  AND NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND k.contype <> 't')
+SELECT relation::regclass::text, format('%%s %%I', kind, name),
+  CASE mode WHEN 'A' THEN 'ALWAYS' ELSE '' END, pg_has_role(relowner, 'USAGE')
+FROM (
+  SELECT tgrelid, 'TRIGGER', tgname, tgenabled FROM pg_trigger
+  WHERE NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND k.contype <> 't')
+  UNION ALL
+  SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite WHERE ev_type = '3'
+) AS acting (relation, kind, name, mode) JOIN pg_class c ON c.oid = relation
+WHERE relation IN ({_WITH_PARTITIONS}) AND mode IN ('O', 'A')
 """
-_MAY_LOAD = """
-SELECT bool_and(has_table_privilege(%s, each))
-FROM unnest('{SELECT,INSERT,TRUNCATE}'::text[]) AS each
-"""
+_MAY = "SELECT bool_and(has_table_privilege(%s, each)) FROM unnest(%s::text[]) AS each"
 
 
 class ExistingPostgres(ExistingTarget[Postgres], PostgresLoader):
@@ -47,15 +53,19 @@ class ExistingPostgres(ExistingTarget[Postgres], PostgresLoader):
         relations = {name: catalogue.qualified(place) for name, place in self.places.items()}
         loaded = (self._last(Schema(session)) or {}).get("tables", {})
         for name, relation in relations.items():
-            if not session.value(_MAY_LOAD, relation):
-                message = "This user needs SELECT, INSERT and TRUNCATE on the target's table."
-                yield error("no-permission", message).at(name)
+            if problem := _barred(session, relation, "SELECT", "INSERT", "TRUNCATE"):
+                yield error("no-permission", problem).at(name)
             elif not (replace or name in loaded) and _has_rows(session, relation):
                 yield foreign_rows(name)
         own = [list(relations.values())] * 2
         for other, table in session.rows(_REFERRING, *own):
-            if _has_rows(session, other):
+            if problem := _barred(session, other, "SELECT", "TRUNCATE"):
+                yield error("no-permission", f"Another table refers to it. {problem}").at(table)
+            elif _has_rows(session, other):
                 yield stranded(other, table)
+        for sequence in {row[0] for row in session.rows(SEQUENCES, own[0])}:
+            if problem := _barred(session, sequence, "SELECT", "UPDATE"):
+                yield error("no-permission", problem)
         for table, *_, may_disable in session.rows(_TRIGGERS, *own):
             if not may_disable:
                 message = "Only its owner can keep its triggers from firing. Run as that user."
@@ -64,8 +74,8 @@ class ExistingPostgres(ExistingTarget[Postgres], PostgresLoader):
     def load(self, schema: Schema, inserts: Inserts) -> None:
         session, own = schema.session, [inserts.relations] * 2
         triggers = session.rows(_TRIGGERS, *own)
-        for table, name, *_ in triggers:
-            session.rows(f"ALTER TABLE ONLY {table} DISABLE TRIGGER {identifier(name)}")
+        for table, trigger, *_ in triggers:
+            session.rows(f"ALTER TABLE ONLY {table} DISABLE {trigger}")
         # TRUNCATE insists on the tables that refer to these too. They must be empty, under lock.
         others = [other for other, _ in session.rows(_REFERRING, *own)]
         emptied = ", ".join(_own_rows(session, each) for each in (*inserts.relations, *others))
@@ -76,9 +86,18 @@ class ExistingPostgres(ExistingTarget[Postgres], PostgresLoader):
         parts = (f"t{n} AS ({inserts.statement(r)})" for n, r in enumerate(inserts.relations))
         with naming_constraints():
             session.rows(f"WITH {', '.join(parts)} SELECT; SET CONSTRAINTS ALL IMMEDIATE")
-        for table, name, mode, _ in triggers:
-            session.rows(f"ALTER TABLE ONLY {table} ENABLE {mode} TRIGGER {identifier(name)}")
+        for table, trigger, mode, _ in triggers:
+            session.rows(f"ALTER TABLE ONLY {table} ENABLE {mode} {trigger}")
         inserts.advance_sequences()
+
+
+def _barred(session: Session, relation: str, *privileges: str) -> str | None:
+    """Why this user cannot do that to all of it. TRUNCATE removes even rows that it cannot see."""
+    if not session.value(_MAY, relation, list(privileges)):
+        return f"This user needs {', '.join(privileges)} on the target's {relation}."
+    if session.value("SELECT row_security_active(%s)", relation):
+        return f"Row-level security applies to the target's {relation}. Give this user BYPASSRLS."
+    return None
 
 
 def _own_rows(session: Session, relation: str) -> str:

@@ -27,7 +27,7 @@ SELECT DISTINCT ON (attnum) attname,
 FROM walk ORDER BY attnum, depth DESC
 """
 # Each number column with the sequence that it owns or takes its default from.
-_SEQUENCES = """
+SEQUENCES = """
 SELECT s.seqrelid::regclass::text, s.seqincrement > 0, a.attrelid::regclass::text, a.attname
 FROM (
   SELECT objid, refobjid, refobjsubid FROM pg_depend
@@ -117,7 +117,7 @@ class Inserts:
 
     def advance_sequences(self) -> None:
         """Makes each go on beyond the keys that were loaded. None is turned back."""
-        for sequence, ascends, relation, name in self._session.rows(_SEQUENCES, self.relations):
+        for sequence, ascends, relation, name in self._session.rows(SEQUENCES, self.relations):
             end, beyond = ("max", ">=") if ascends else ("min", "<=")
             last = self._session.value(f"SELECT {end}({identifier(name)})::bigint FROM {relation}")
             if last is not None and self._session.value(

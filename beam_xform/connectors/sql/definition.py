@@ -62,6 +62,8 @@ class Definition:
     findings: Sequence[Finding] = ()
     inherits: Sequence[str] = ()
     defaulted: Sequence[str] = ()
+    triggers: Sequence[Sequence[str]] = ()
+    """The name of each search vector, and the SQL of a trigger on its table."""
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
@@ -76,6 +78,14 @@ class Definition:
             for name in found:  # The loop also visits the names that it appends.
                 found += [each for each in inputs.get(name, ()) if each not in found]
         return inputs
+
+    def filled_by_triggers(self) -> dict[str, list[str]]:
+        """The search vectors that triggers name, each with the other columns that those name."""
+        inputs = defaultdict[str, set[str]](set)
+        for name, sql in self.triggers:
+            if _mentions(sql, name):
+                inputs[name].update(each.name for each in self.columns if _mentions(sql, each.name))
+        return {name: sorted(found - {name}) for name, found in inputs.items()}
 
 
 def _mentions(sql: str, column: str) -> bool:

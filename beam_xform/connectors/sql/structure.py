@@ -31,6 +31,7 @@ class LoadingTarget(DatabaseTarget[Engine]):
 
     def _written(self, table: OutputTable, place: spec.Table, found: Definition) -> Written:
         """Only the columns that the job fills, each as the type that it was staged in."""
+        stop_at(finding.at(f"The target's {table.name}") for finding in found.findings)
         present = {column.name: column for column in found.columns}
         columns = [
             replace(self.read_back(field), is_padded=present[field.name].is_padded)

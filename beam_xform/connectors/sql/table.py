@@ -40,6 +40,7 @@ class DatabaseTable(SourceTable):
         self.schema = pa.schema(column.field for column in self.definition.columns)
         self.keys: Keys = self.definition.keys
         self.generated = self.definition.generated()
+        self.filled_by_triggers = self.definition.filled_by_triggers()
         self.lengths = {each.name: each.length for each in self.definition.columns if each.length}
         self.case_insensitive = [each.name for each in self.definition.columns if each.ignores_case]
         self.inherits, self.defaulted = self.definition.inherits, self.definition.defaulted
@@ -54,7 +55,8 @@ class DatabaseTable(SourceTable):
             if usage.reads_values(column.name):
                 return replace(column, drops_zeros=True) if column.is_number else column
             # Parsing could change its spelling, or fail on a value that the target would take.
-            is_unsure = pa.string() in column.alternatives and column.field.type != pa.int64()
+            is_exact = column.field.type in (pa.int64(), pa.float64())
+            is_unsure = pa.string() in column.alternatives and not is_exact
             return column.read_as(pa.string()) if usage.copies_verbatim and is_unsure else column
 
         columns = list(map(as_used, self.definition.columns))

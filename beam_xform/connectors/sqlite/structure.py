@@ -5,6 +5,7 @@ Either is loaded in one transaction, with no trigger in place. Foreign keys are 
 
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -41,6 +42,7 @@ WHERE sql IS NOT NULL AND tbl_name NOT GLOB 'sqlite_*' AND tbl_name NOT GLOB '{O
 ORDER BY rowid
 """
 _INDEXES_ANOTHER_TABLE = re.compile(r"(?is)CREATE VIRTUAL.*USING\s+fts.*content\s*=\s*['\"`[]?\w")
+_DECLARED = "SELECT upper(type) FROM pragma_table_info(?) WHERE name = ?"
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(?P<fraction>\.\d+(e[-+]\d+)?|e[-+]\d+)?")
 
 
@@ -60,6 +62,13 @@ class _Loader(LoadingTarget[Sqlite], SqliteTarget):
                 session.connection.executemany(insert, zip(*cells, strict=True))
             except sqlite3.IntegrityError as failure:
                 raise _refusal(table, failure) from None
+
+    def _rebuild_full_text(self, session: Session) -> None:
+        """Triggers keep such an index up to date, and none has fired."""
+        for _, name, sql in session.rows(_OBJECTS):
+            if _INDEXES_ANOTHER_TABLE.match(sql) and name not in self.places:
+                index = identifier(name)
+                session.rows(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
 
 
 class FullSqlite(FullTarget[Sqlite], _Loader):
@@ -94,14 +103,11 @@ class FullSqlite(FullTarget[Sqlite], _Loader):
             objects = source.rows(_OBJECTS)
             _create(session, [each for each in objects if each[0] == "table"])
             for staged in staged_tables:
-                self._load(session, staged, _untyped_numbers(source, staged.table))
+                self._load(session, staged, _numbers_as_text(source, staged.table))
             _create(session, [each for each in objects if each[0] != "table"])
             _copy_counters(source, session)
-        for _, name, sql in objects:
-            if _INDEXES_ANOTHER_TABLE.match(sql) and name not in self.places:
-                index = identifier(name)
-                session.rows(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
-        _check_foreign_keys(session, list(self.places))
+            self._rebuild_full_text(session)
+            _check_foreign_keys(session, list(self.places), source)
         session.rows(f"DROP TABLE IF EXISTS {MADE}")
         session.rows(f"CREATE TABLE {MADE} (object TEXT)")
         session.connection.executemany(f"INSERT INTO {MADE} VALUES (?)", zip(_described(objects)))
@@ -135,6 +141,7 @@ class ExistingSqlite(ExistingTarget[Sqlite], _Loader):
             session.rows(f"DELETE FROM {identifier(self.places[staged.table.name].table)}")
             self._load(session, staged)
         _create(session, triggers)
+        self._rebuild_full_text(session)
         _check_foreign_keys(session, [place.table for place in self.places.values()])
 
 
@@ -165,10 +172,27 @@ def _refusal(table: str, failure: sqlite3.IntegrityError) -> RunError:
     return refused(table, f"the {kind} constraint {quote(name)}" if found else "a column's type")
 
 
-def _check_foreign_keys(session: Session, tables: Sequence[str]) -> None:
+def _check_foreign_keys(
+    session: Session, tables: Sequence[str], source: Session | None = None
+) -> None:
+    """SQLite enforces keys only when asked to, so a likeness may have the source's own orphans."""
     for table in tables:
-        if parent := session.value("SELECT parent FROM pragma_foreign_key_check(?)", table):
+        orphans = _orphans(session, table)
+        if orphans and source:
+            orphans -= _orphans(source, table)
+        for _, parent in orphans:
             raise refused(table, f"the foreign key to {quote(parent)}")
+
+
+def _orphans(session: Session, table: str) -> Counter[tuple[int, str]]:
+    """How many rows break each foreign key, by its number and the table that it refers to."""
+    query = "SELECT fkid, parent, count(*) FROM pragma_foreign_key_check(?) GROUP BY 1, 2"
+    try:
+        return Counter({(key, parent): rows for key, parent, rows in session.rows(query, table)})
+    except sqlite3.OperationalError as failure:
+        if "foreign key mismatch" not in str(failure):
+            raise
+        return Counter()  # A key refers to columns that are not unique, which SQLite cannot check.
 
 
 def _copy_counters(source: Session, target: Session) -> None:
@@ -182,29 +206,28 @@ def _copy_counters(source: Session, target: Session) -> None:
             target.rows("INSERT INTO sqlite_sequence VALUES (?, ?)", name, max(last, loaded or 0))
 
 
-def _untyped_numbers(source: Session, table: OutputTable) -> list[str]:
-    """The columns that hold numbers but have no type, which would turn their text back into one."""
-    untyped = source.rows(
-        "SELECT name FROM pragma_table_info(?) WHERE upper(type) IN ('', 'ANY')", table.name
-    )
-    holds = f"SELECT 1 FROM {identifier(table.name)} WHERE typeof({{}}) IN ('integer', 'real')"
+def _numbers_as_text(source: Session, table: OutputTable) -> list[str]:
+    """The columns that are staged as text, but hold numbers. SQLite would keep that text where a
+    column has no type, and elsewhere may parse its last digit wrongly."""
     return [
-        name
-        for (name,) in untyped
-        if source.value(f"{holds.replace('{}', identifier(name))} LIMIT 1")
+        field.name
+        for field in table.schema
+        if field.type == pa.string()
+        and not re.search("CHAR|CLOB|TEXT", source.value(_DECLARED, table.name, field.name))
+        and source.value(
+            f"SELECT 1 FROM {identifier(table.name)}"
+            f" WHERE typeof({identifier(field.name)}) IN ('integer', 'real') LIMIT 1"
+        )
     ]
 
 
 def _as_numbers(values: pa.Array) -> list[object]:
-    def converted(cell: object) -> object:
-        if not (isinstance(cell, str) and (number := _NUMBER.fullmatch(cell))):
-            return cell
-        return (
-            float(cell)
-            if number["fraction"]
-            else int(cell)
-            if int(cell).bit_length() < 64
-            else cell
-        )
+    return list(map(_as_number, values.to_pylist()))
 
-    return list(map(converted, values.to_pylist()))
+
+def _as_number(cell: object) -> object:
+    if not (isinstance(cell, str) and (number := _NUMBER.fullmatch(cell))):
+        return cell
+    if number["fraction"]:
+        return float(cell)
+    return int(cell) if -(2**63) <= int(cell) < 2**63 else cell
