@@ -11,13 +11,16 @@ from dataclasses import replace
 from beam_xform.errors import invalid
 from beam_xform.job import spec
 from beam_xform.model import names, paths
+from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.plan import rules
+from beam_xform.plan.chain import Entry, directives_of, parse_entries
 from beam_xform.plan.decisions import Decision, Decisions, Described
 from beam_xform.plan.policy import Policy
 from beam_xform.transforms.directive import Effect
 from beam_xform.transforms.parameters import WORD, as_word, words_of
+from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 Task = tuple[str, Decision]
 """A field's name, and the decision whose directives it gets."""
@@ -36,6 +39,22 @@ def tasks(
                 if not any(names.leads_into(now[leaf] + rest, word) for word in own):
                     found.append((now[leaf] + rest, inside))
     return _in_safe_order((name, _testing_source(table, name, d, now)) for name, d in found)
+
+
+def entries(
+    table: Described, found: Iterable[Task], key: Pseudonymiser, folder: str, note: Note
+) -> list[Entry]:
+    inside_of = {str(path): path.column for path in table.chain.origins if path.parent.steps}
+    made: list[Entry] = []
+    for name, decision in found:
+        given = [rules.applied_to(action, name) for action in decision.actions]
+        added = parse_entries(given, key, note, len(table.entries) + len(made), folder)
+        for directive in directives_of(added):
+            # The job's author has never seen this name, and it does not go out.
+            if directive.signature.effect is Effect.DROPS and name in inside_of:
+                directive.alias = f"a field of {inside_of[name]}"
+        made += [replace(entry, reason=str(decision)) for entry in added]
+    return made
 
 
 def _grouped(table: Described, decisions: Decisions) -> Iterator[tuple[Path, Decision]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from beam_xform.connectors.base import OutputTable, Source, SourceTable, Target, Usage
-from beam_xform.errors import Finding, error, invalid, warning
+from beam_xform.errors import Finding, error, warning
 from beam_xform.job import Job, spec
 from beam_xform.model import names
 from beam_xform.model.catalogue import CatalogueTable
@@ -21,7 +21,6 @@ from beam_xform.plan.chain import (
     discarded,
     explained,
     only_renamed,
-    parse_entries,
     pinned_key,
     source_words,
 )
@@ -34,11 +33,12 @@ from beam_xform.plan.decisions import (
 )
 from beam_xform.plan.discovery import Discovery
 from beam_xform.plan.policy import Policy
+from beam_xform.plan.selected import selected_columns
 from beam_xform.plan.selection import Choice
 from beam_xform.plan.state import State
 from beam_xform.plan.subset import Subset, SubsetPlanner
 from beam_xform.plan.table import TablePlan
-from beam_xform.transforms.directive import Directive, Effect
+from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.lookup import Lookup
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
@@ -116,7 +116,9 @@ class Planner:
         decisions = _with_computed(decisions, destination)
         if self.job.unclassified == "fail" and table.source.names_are_certain:
             self.findings.gather(_undecided(table, decisions))
-        selected = self._selected(table, decisions, note)
+        selected = selected_columns(
+            self.job, table, decisions, self.state, self._starts_afresh, note
+        )
         if destination and all(d.by is Decider.TARGET for d in decisions.values()):
             note(warning("table-left-behind", "It has no column to load, so it gets no rows."))
             return None
@@ -175,64 +177,15 @@ class Planner:
             sets_rows_aside=self.job.max_rejects > 0,
         )
 
-    def _selected(self, table: Described, decisions: Decisions, note: Note) -> set[str]:
-        """The columns to read. Says which others stay behind without the job having said so."""
-        decided = {leaf.column for leaf, d in decisions.items() if d.by is not Decider.UNCLASSIFIED}
-        words = [*source_words(table.entries), *map(str, table.allowed)]
-        for actions in {decision.actions for decision in decisions.values()}:
-            words += [word for action in actions for word in rules.parsed(action).inputs[1:]]
-        index = names.Index((name, name) for name in table.source.schema.names)
-        named = {n for word in words for start in names.starts(word) for n in index.matches(start)}
-        computed = {leaf.column for leaf, d in decisions.items() if d.by is Decider.TARGET}
-        computed -= {name for name in computed if table.chain.steps_in(name)}
-        named.update(table.listed)
-
-        admitted = set(table.chain.source.names) - computed
-        selected = set(admitted)
-        if self.job.unclassified == "omit":
-            selected &= decided | named
-        taken = self.state and self.state.columns(table.choice.name)
-        if taken and not (self._starts_afresh and self.job.unclassified == "copy"):
-            # A column that is newer than the snapshot waits until the job names or decides it.
-            selected &= {*taken, *named, *(decided if self._starts_afresh else ())}
-            if not selected:
-                raise invalid(
-                    "no-columns", 'All its columns are new. List those to take under "columns".'
-                )
-
-        is_silent = self.job.unclassified in ("omit", "fail")
-        behind = [
-            name
-            for name in table.source.schema.names
-            if name not in selected and (name in admitted if name in decided else not is_silent)
-        ]
-        if behind and selected:
-            message = (
-                f'Left behind: {names.listing(behind)}. To settle that, list it under "columns", '
-                "and drop it if it should stay behind."
-            )
-            note(warning("column-left-behind", message, behind[0]))
-        return selected
-
     def _added(
         self, table: Described, decisions: Decisions, selected: Container[str]
     ) -> list[Entry]:
         """The entries that carry out the decisions. They come after the table's own."""
         if not (self.job.rules or self.job.follow_keys or self.job.unclassified):
             return []
-        inside_of = {str(path): path.column for path in table.chain.origins if path.parent.steps}
-        entries: list[Entry] = []
         note = self.findings.about(table.choice.name)
-        for column, decision in carrying_out.tasks(table, decisions, selected, self._policy):
-            given = [rules.applied_to(action, column) for action in decision.actions]
-            first = len(table.entries) + len(entries)
-            added = parse_entries(given, self._key, note, first, spec.folder(self.job))
-            for directive in directives_of(added):
-                # The job's author has never seen this name, and it does not go out.
-                if directive.signature.effect is Effect.DROPS and column in inside_of:
-                    directive.alias = f"a field of {inside_of[column]}"
-            entries += [replace(entry, reason=str(decision)) for entry in added]
-        return entries
+        tasks = carrying_out.tasks(table, decisions, selected, self._policy)
+        return carrying_out.entries(table, tasks, self._key, spec.folder(self.job), note)
 
     def _output(
         self, table: Described, source: SourceTable, chain: Chain, target: Target | None, note: Note

@@ -234,3 +234,8 @@ def test_a_path_into_json_shows_on_its_column(project, editor):
     (column,) = client.table()["columns"]
     assert column["steps"] == [{"index": 0, "keyword": "mask"}]
     assert column["values"] == [{"before": '{"pin": "1234"}', "after": '{"pin": "1***"}'}]
+
+
+def test_a_table_that_a_rule_drops_can_still_be_opened(project, editor):
+    project.job(rules=[{"tables": "t", "apply": "drop"}])
+    assert editor().table()["columns"] == []
