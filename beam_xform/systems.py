@@ -65,9 +65,10 @@ SYSTEMS = (
         "MySQL",
         ".mysql:MySqlSource",
         ".mysql.target:MySqlTarget",
-        keys=("password", "null_values"),
+        keys=("password", "null_values", "structure"),
         other_schemes=("mariadb",),
         extra="mysql",
+        structures={"full": ".mysql.full:FullMySql", "existing": ".mysql.existing:ExistingMySql"},
     ),
     System(
         "bigquery",

@@ -14,6 +14,7 @@ import pytest
 
 from tests.changes.engines import ENGINES
 from tests.connectors.databases.jobs import CANARY, table_names
+from tests.servers import MYSQL_BIN
 from tests.support import ROOT, pseudonym
 
 KILLS_AFTER_PROGRESS = 4
@@ -150,6 +151,10 @@ def counted(rows):
     )
 
 
+# It is slow with MySQL as the target, so only the suite that names a MySQL server tries that.
+@pytest.mark.parametrize(
+    "target", ["sqlite", "postgres", *(["mariadb"] if MYSQL_BIN else [])], indirect=True
+)
 @pytest.mark.parametrize("engine", ENGINES, ids=lambda engine: engine.fixture)
 def test_the_target_ends_equal_to_a_fresh_snapshot(request, project, engine, target):
     source, seed = request.getfixturevalue(engine.fixture), f"{engine.fixture} {type(target)}"

@@ -3,7 +3,14 @@ import os
 import pytest
 
 from tests import servers
-from tests.servers import chinook_postgres, chinook_sqlite, postgres, sqlite  # noqa: F401
+from tests.servers import (  # noqa: F401
+    chinook_mariadb,
+    chinook_postgres,
+    chinook_sqlite,
+    mariadb,
+    postgres,
+    sqlite,
+)
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,15 @@ MIGRATIONS = {
         $$ BEGIN INSERT INTO audit VALUES (new.id); RETURN new; END $$;
     CREATE TRIGGER audited AFTER INSERT ON people FOR EACH ROW EXECUTE FUNCTION audited()
     """,
+    "mariadb": """
+    CREATE TABLE teams (id int PRIMARY KEY, `lead` int NOT NULL);
+    CREATE TABLE people (
+        id int AUTO_INCREMENT PRIMARY KEY, team int NOT NULL,
+        role varchar(9) NOT NULL DEFAULT 'x', FOREIGN KEY (team) REFERENCES teams (id));
+    ALTER TABLE teams ADD FOREIGN KEY (`lead`) REFERENCES people (id);
+    CREATE TABLE audit (who int, FOREIGN KEY (who) REFERENCES people (id) ON DELETE CASCADE);
+    CREATE TRIGGER audited AFTER INSERT ON people FOR EACH ROW INSERT INTO audit VALUES (new.id)
+    """,
 }
 
 
@@ -54,7 +63,8 @@ def test_a_cycle_is_loaded_again_and_again_with_no_trigger_firing(project, targe
     assert structure_of(target) == before
     assert target.rows("SELECT * FROM people") == [(7, 3, "x")]
     assert target.rows("SELECT * FROM audit") == []
-    assert target.rows("INSERT INTO people (team) VALUES (3) RETURNING id") == [(8,)]
+    target.execute("INSERT INTO people (team) VALUES (3)")
+    assert target.rows("SELECT id FROM people ORDER BY id") == [(7,), (8,)]
     assert target.rows("SELECT * FROM audit") == [(8,)]
     assert '"audit" has rows' in project.failure(2, "--replace")
 

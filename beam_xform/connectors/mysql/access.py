@@ -20,12 +20,11 @@ _PROBES = {
     "DROP": f"DROP TABLE {_ABSENT}",
     "UPDATE": f"UPDATE {_ABSENT} SET a = 1",
     "DELETE": f"DELETE FROM {_ABSENT}",
+    "TRIGGER": f"CREATE TRIGGER {_ABSENT} BEFORE INSERT ON {_ABSENT} FOR EACH ROW DO 0",
     "CREATE TEMPORARY TABLES": f"CREATE TEMPORARY TABLE {_ABSENT}_too LIKE {_ABSENT}",
 }
 """A statement on a table that does not exist changes nothing, and its error tells whether the user
 has the grant. The catalogue would not show what the user has through a role."""
-TO_REPLACE = ("SELECT", "INSERT", "CREATE", "ALTER", "DROP")
-TO_MERGE = ("UPDATE", "DELETE", "CREATE TEMPORARY TABLES")
 _DENIALS = (*NO_PRIVILEGE, 1142, 1143)
 _VIEWS = "SELECT table_schema, table_name, view_definition FROM information_schema.views"
 

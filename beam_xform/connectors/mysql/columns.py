@@ -60,6 +60,7 @@ def column(
     return replace(
         typed(_OTHERS.get(kind, pa.string())),
         is_padded=kind == "char",
+        is_formatted=kind not in _OTHERS and not kind.endswith(("char", "text")),
         length=length if kind in ("char", "varchar") else None,
         ignores_case=not {"ci", "ai"}.isdisjoint((collation or "").split("_")),
     )

@@ -38,7 +38,7 @@ _WRITING = (
 _NO_SELECT = f"{DENIED}. Grant SELECT on the table, or on the columns that the job lists"
 _LOST = "the connection was lost"
 NO_PRIVILEGE = (1044, 1045, 1227)
-READ_ONLY = 1290
+READ_ONLY, REPEATED = 1290, 1062
 BAD_VALUE = {
     1048: "it is NULL",
     1264: "it is out of range",
@@ -87,6 +87,11 @@ _FORMULAS = """
 SELECT table_name, column_name, generation_expression FROM information_schema.columns
 WHERE {} AND generation_expression <> ''
 """
+# MariaDB spells the lack of a default as NULL in letters.
+_DEFAULTED = """
+SELECT table_name, column_name FROM information_schema.columns
+WHERE {} AND (column_default <> 'NULL' OR locate('auto_increment', extra))
+"""
 
 
 def error_code(failure: Exception) -> int | None:
@@ -127,10 +132,11 @@ class MySql(Database):
     def catalogue(self, session: Session, tables: Sequence[spec.Table]) -> Definitions:
         def about_each(sql: str) -> dict[str, list[Row]]:
             these = "table_schema = database() AND table_name IN %s"
-            return by_table(session.rows(sql.format(these), [table.table for table in tables]))
+            wanted = [table.table for table in tables]
+            return by_table(session.rows(sql.format(these), wanted) if wanted else [])
 
-        columns, unique, foreign, formulas = map(
-            about_each, [_COLUMNS, _UNIQUE, _FOREIGN, _FORMULAS]
+        columns, unique, foreign, formulas, defaulted = map(
+            about_each, [_COLUMNS, _UNIQUE, _FOREIGN, _FORMULAS, _DEFAULTED]
         )
 
         def definition(table: spec.Table) -> Definition:
@@ -140,7 +146,10 @@ class MySql(Database):
             hidden = {key for key, _, member in unique[name] if member not in visible}
             keys = keys_from([row for row in unique[name] if row[0] not in hidden], foreign[name])
             described = [column(*row) for row in columns[name]]
-            return Definition(self.identifier(name), described, keys, formulas[name])
+            filled = [each for (each,) in defaulted[name]]
+            return Definition(
+                self.identifier(name), described, keys, formulas[name], defaulted=filled
+            )
 
         return definition
 

@@ -22,7 +22,7 @@ from beam_xform.connectors.changes.stops import (
 )
 from beam_xform.connectors.mysql.inserting import insert
 from beam_xform.connectors.mysql.schema import Schema
-from beam_xform.connectors.mysql.staging import naming_the_fault
+from beam_xform.connectors.mysql.staging import naming_the_column, naming_the_key
 from beam_xform.connectors.sql.definition import OWN_PREFIX
 from beam_xform.connectors.sql.target import column_list, identifier
 from beam_xform.errors import RunError
@@ -55,7 +55,7 @@ def apply(schema: Schema, staging: str, staged_tables: Sequence[StagedTable]) ->
             if not (pieces := schema.session.rows(select, int(attempt))):
                 raise RunError("Staged changes are gone. Did the server restart? Run again.")
             changes = unpacked(table.name, b"".join(piece for (piece,) in pieces))
-            with naming_the_fault(table):
+            with naming_the_key(table):
                 _Merge(schema, table).apply(netted(table, changes))
 
 
@@ -144,7 +144,7 @@ class _Merge:
             f"CREATE TEMPORARY TABLE {temporary} ENGINE=InnoDB SELECT {', '.join(members)}"
             f" FROM (SELECT 1) one LEFT JOIN {self._relation} ON false LIMIT 0"
         )
-        with refusing_for_good(), naming_the_fault(self._table):
+        with refusing_for_good(), naming_the_column(self._table):
             insert(self._schema, temporary, rows)
         yield
         self._schema.session.rows(f"DROP TEMPORARY TABLE {temporary}")

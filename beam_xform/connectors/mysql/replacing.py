@@ -42,7 +42,7 @@ def obstacles(schema: Schema, tables: Sequence[OutputTable], replace: bool) -> I
 
 def blocking_keys(schema: Schema, tables: Sequence[str]) -> Iterator[Finding]:
     """Reports the foreign keys of other tables, which would go on referring to the former ones."""
-    replaced = {*map(schema.spelt, tables), *schema.working_tables(tables)}
+    replaced = {*map(schema.spelt, tables), *schema.working_tables(None)}
     for name in tables:
         for key, other, database in schema.referring_keys(name):
             if database != schema.name or other not in replaced:
@@ -61,13 +61,14 @@ def put_in_place(
     for found in obstacles(schema, tables, replace):
         raise RunError(found.message)
     for staged_table, table in zip(staged_tables, tables, strict=True):
-        new, written = working_name(table.name, run, "new"), report["tables"][table.name]["written"]
+        new = working_name(table.name, run, "new")
         schema.drop([new])
         if _has_same_shape(schema, table):
             schema.session.rows(f"CREATE TABLE {new} LIKE {identifier(table.name)}")
         else:
             schema.create(new, _members(table), OWN_COMMENT)
-        staging.unload(schema, run, staged_table, written, new, table.schema.names)
+        with staging.naming_the_key(table):
+            staging.unload(schema, run, staged_table, report, new)
         schema.session.commit()
     runs.swap(schema, run, [table.name for table in tables], report)
 

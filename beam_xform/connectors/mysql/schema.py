@@ -1,8 +1,9 @@
 """The database that a run writes to: what it holds, and the statements that change it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -19,6 +20,7 @@ Role = Literal["rows", "new", "old", "runs", "oldruns", "changes"]
 """What a working table holds: staged rows, a table or the record of runs on either side of the
 swap, or staged changes."""
 _PACKET_HEADER = 16
+_ANY_DIGEST = "[0-9a-f]{12}"
 _A_YEAR = 365 * 86_400
 _REFERRING = """
 SELECT constraint_name, table_name, constraint_schema
@@ -76,7 +78,8 @@ class Schema:
     def triggers(self, table: str) -> list[str]:
         rows = self.session.rows(
             "SELECT trigger_name FROM information_schema.triggers"
-            " WHERE trigger_schema = database() AND event_object_table = CAST(%s AS BINARY)",
+            " WHERE trigger_schema = database() AND event_object_table = CAST(%s AS BINARY)"
+            " ORDER BY action_order",
             self.spelt(table),
         )
         return [name for (name,) in rows]
@@ -100,22 +103,28 @@ class Schema:
                     raise DataError(code, text)
         return count
 
-    def working_tables(self, tables: Sequence[str], run: str = "") -> list[str]:
-        """Those that the run has for these tables. Without a run, those of all runs."""
-        prefixes = tuple(_prefix(table, run) for table in tables)
+    def working_tables(self, tables: Sequence[str] | None, run: str = "") -> list[str]:
+        """Those that the run has for these tables. Without a run, or tables, those of all."""
+        wanted = "|".join(map(_digest, tables)) if tables is not None else _ANY_DIGEST
+        pattern = re.compile(f"{OWN_PREFIX}_({wanted})_{_digest(run) if run else _ANY_DIGEST}_")
         rows = self.session.rows(
             "SELECT table_name FROM information_schema.tables"
             " WHERE table_schema = database() AND table_name LIKE %s",
             f"{OWN_PREFIX}%",
         )
-        return [name for (name,) in rows if name.startswith(prefixes)]
+        return [name for (name,) in rows if pattern.match(name)]
 
     def drop(self, tables: Iterable[str]) -> None:
-        """Foreign keys between them are no obstacle. It commits, as every change of structure."""
+        """Foreign keys between them are no obstacle. Like every change of structure, it commits."""
         if listed := ", ".join(map(identifier, tables)):
-            self.session.rows("SET foreign_key_checks = 0")
-            self.session.rows(f"DROP TABLE IF EXISTS {listed}")
-            self.session.rows("SET foreign_key_checks = 1")
+            with self.ignoring_foreign_keys():
+                self.session.rows(f"DROP TABLE IF EXISTS {listed}")
+
+    @contextmanager
+    def ignoring_foreign_keys(self) -> Iterator[None]:
+        self.session.rows("SET foreign_key_checks = 0")
+        yield
+        self.session.rows("SET foreign_key_checks = 1")
 
     def try_lock(self, purpose: str, seconds: int = 0) -> bool:
         """Takes a named lock, which lasts until the connection ends."""
@@ -128,11 +137,7 @@ class Schema:
 
 
 def working_name(table: str, run: str, role: Role) -> str:
-    return f"{_prefix(table, run)}{role}"
-
-
-def _prefix(table: str, run: str) -> str:
-    return f"{OWN_PREFIX}_{_digest(table)}_" + (run and f"{_digest(run)}_")
+    return f"{OWN_PREFIX}_{_digest(table)}_{_digest(run)}_{role}"
 
 
 def _digest(text: str, length: int = 12) -> str:

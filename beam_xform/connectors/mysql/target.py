@@ -22,9 +22,12 @@ from beam_xform.model import names
 from beam_xform.model.change import Changes
 from beam_xform.model.chunk import Chunk
 
+_TO_MERGE = ("UPDATE", "DELETE", "CREATE TEMPORARY TABLES")
+
 
 class MySqlTarget(DatabaseTarget[MySql]):
     engine = MySql
+    grants: tuple[str, ...] = ("SELECT", "INSERT", "CREATE", "ALTER", "DROP")
 
     def storable(self, values: pa.Array) -> pa.Array:
         return storage.storable(values)
@@ -52,15 +55,20 @@ class MySqlTarget(DatabaseTarget[MySql]):
         self, tables: Sequence[OutputTable], source: Source, replace: bool
     ) -> Iterator[Finding]:
         merges, written = any(t.takes_changes for t in tables), [table.name for table in tables]
-        grants = [*access.TO_REPLACE, *(access.TO_MERGE if merges else ())]
+        grants = [*self.grants, *(_TO_MERGE if merges else ())]
         with self._schema("inspect the target") as schema:
             yield from _clashes(written, schema.spelt)
-            if access.overlaps(schema, source, written):
+            if access.overlaps(schema, source, self._overwritten(schema)):
                 yield overlap(self.database.url)
             elif lacking := list(access.lacking(schema, grants)):
                 yield from lacking
             elif replace or not (merges and "changes" in (runs.last(schema, written) or {})):
-                yield from replacing.obstacles(schema, tables, replace)
+                yield from self.obstacles(schema, tables, replace)
+
+    def obstacles(
+        self, schema: Schema, tables: Sequence[OutputTable], replace: bool
+    ) -> Iterator[Finding]:
+        return replacing.obstacles(schema, tables, replace)
 
     @contextmanager
     def locked(self, run: str) -> Iterator[None]:
@@ -73,7 +81,7 @@ class MySqlTarget(DatabaseTarget[MySql]):
             except BaseException:
                 # The first failure is the one to report.
                 with suppress(Exception), self._schema("tidy up") as schema:
-                    schema.drop(schema.working_tables(self.table_names, run))
+                    schema.drop(self._working_tables(schema, run))
                 raise
             finally:
                 # The server may notice a closed connection only after the next run has asked.
@@ -81,12 +89,11 @@ class MySqlTarget(DatabaseTarget[MySql]):
                     held.session.rows("SELECT release_all_locks()")
 
     def begin(self, write: Write, tables: Sequence[OutputTable]) -> None:
-        written = [table.name for table in tables]
         with self._alone("create staging tables") as schema:
             if runs.report_of(schema, write.run):
                 return
-            own = schema.working_tables(written, write.run)
-            schema.drop(name for name in schema.working_tables(written) if name not in own)
+            own = self._working_tables(schema, write.run)
+            schema.drop(name for name in self._working_tables(schema) if name not in own)
             if write.mode is WriteMode.MERGE:
                 merging.begin(schema, self._changes_staging(write.run))
             else:
@@ -101,6 +108,7 @@ class MySqlTarget(DatabaseTarget[MySql]):
                 merging.stage(schema, self._changes_staging(write.run), attempt, chunk)
             else:
                 table.check_required(chunk.batch)
+                table.check_lengths(chunk.batch)
                 staging.stage(schema, write.run, table.name, attempt, chunk.batch)
             schema.session.commit()
         return str(attempt)
@@ -110,14 +118,16 @@ class MySqlTarget(DatabaseTarget[MySql]):
         with self._alone("apply the changes" if merges else "replace the tables") as schema:
             if done := runs.report_of(schema, run):
                 report = done
+                if self._working_tables(schema, run):
+                    self._resume(schema, write)
             elif merges:
                 earlier = superseded(runs.last(schema, self.table_names), write.follows)
                 merging.apply(schema, self._changes_staging(run), staged_tables)
                 runs.commit(schema, with_rejects(report, staged_tables), earlier)
             else:
                 report = with_rejects(report, staged_tables)
-                replacing.put_in_place(schema, run, staged_tables, report, write.overwrites)
-            schema.drop(schema.working_tables(self.table_names, run))
+                self._replace(schema, write, staged_tables, report)
+            schema.drop(self._working_tables(schema, run))
         return report
 
     def report(self) -> Report | None:
@@ -130,6 +140,22 @@ class MySqlTarget(DatabaseTarget[MySql]):
 
     def read_back(self, field: pa.Field) -> Column:
         return Column(field, expression=EXACT_FLOAT if pa.types.is_floating(field.type) else "{}")
+
+    def _replace(
+        self, schema: Schema, write: Write, staged_tables: Sequence[StagedTable], report: Report
+    ) -> None:
+        """Publishes the rows together with the report."""
+        replacing.put_in_place(schema, write.run, staged_tables, report, write.overwrites)
+
+    def _resume(self, schema: Schema, write: Write) -> None:
+        """Completes a commit that was interrupted after it had stored the report."""
+
+    def _overwritten(self, schema: Schema) -> Sequence[str]:
+        """The target's tables that a run would replace."""
+        return self.table_names
+
+    def _working_tables(self, schema: Schema, run: str = "") -> list[str]:
+        return schema.working_tables(self.table_names, run)
 
     def _changes_staging(self, run: str) -> str:
         """One staging table holds a pass's changes to all of the job's tables."""

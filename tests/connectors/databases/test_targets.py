@@ -182,7 +182,7 @@ def test_a_table_made_during_the_run_is_foreign_too(keyed, target):
 
 def test_views_and_indexes_outlive_a_run(keyed, target):
     keyed.run()
-    target.execute("CREATE VIEW seen AS SELECT v FROM t; CREATE INDEX mine ON t (v)")
+    target.execute("CREATE VIEW seen AS SELECT v FROM t; CREATE INDEX mine ON t (id)")
     keyed.write("data/t.csv", "id,v\n3,c\n")
     keyed.run()
     assert target.rows("SELECT * FROM seen") == [("c",)]
