@@ -29,6 +29,8 @@ class SelectTables(BaseModel):
         words = {word for name in going for word in allowances(browser.job, browser.choice(name))}
         draft = listed.draft.adding_tables(list(map(browser.place, new)))
         draft = draft.removing_tables(list(map(browser.place, going))).disallowing(words)
+        # A rule that matched in a table that goes may now match nothing, which is no slip.
+        draft = draft.excusing_rules(browser.rules_matching(going))
         return _of_the_same_tables(before, before.then(draft, new + going))
 
 

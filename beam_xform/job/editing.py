@@ -85,8 +85,7 @@ class Draft:
         draft = self._removing(["tables"], {place.entry for place in places})
         if not draft.content["tables"]:  # An empty list would mean all.
             raise invalid("nothing-left", "A job needs at least one table.")
-        draft = draft._removing([_BLOCKS], {block for place in places for block in place.blocks})
-        return draft._excusing_rules({place.table.qualified_name for place in places})
+        return draft._removing([_BLOCKS], {block for place in places for block in place.blocks})
 
     def selecting_columns(
         self, place: Place, wanted: Collection[str], present: Sequence[str]
@@ -137,13 +136,11 @@ class Draft:
         allowed = enumerate(self.content.get("allowUnmasked", []))
         return self._removing(["allowUnmasked"], {at for at, word in allowed if word in words})
 
-    def _excusing_rules(self, tables: set[str]) -> Self:
-        """A rule that names one of those tables may now match nothing, which is no slip."""
+    def excusing_rules(self, numbers: Collection[int]) -> Self:
+        """Makes those rules optional, unless they are in a file of their own. The first is 1."""
         draft, rules = self, self.content.get("rules")
         for at, rule in enumerate(rules if isinstance(rules, list) else ()):
-            named = rule.get("tables", [])
-            is_affected = tables.intersection([named] if isinstance(named, str) else named)
-            if is_affected and "optional" not in rule:
+            if at + 1 in numbers and "optional" not in rule:
                 draft = draft._extending(["rules", at], {"optional": True})
         return draft
 

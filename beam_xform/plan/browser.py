@@ -1,15 +1,17 @@
 """All the tables of a job's source, selected or not, each of which can be planned on its own."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from beam_xform import connectors
 from beam_xform.job import Job, spec
 from beam_xform.job.editing import Place
-from beam_xform.model import names
+from beam_xform.model import names, paths
 from beam_xform.model.findings import Findings
 from beam_xform.plan import exposure
 from beam_xform.plan.plan import Plan
 from beam_xform.plan.planner import Planner
+from beam_xform.plan.rules import Rule
 from beam_xform.plan.selection import Choice, choose_tables, wanted_tables
 
 
@@ -60,6 +62,25 @@ class Browser:
         planner.findings.gather(exposure.review(tables))
         findings = list(planner.findings)
         return Plan(self.job, findings, tables, target, planner.lookups, planner.keyed)
+
+    def rules_matching(self, wanted: Sequence[str]) -> set[int]:
+        """The numbers of the rules that match a column of those tables."""
+        if not (wanted and self.job.rules):
+            return set()
+        rules = [Rule(number, each, ()) for number, each in enumerate(self.job.rules, 1)]
+        choices = {choice.name: choice for choice in map(self.choice, wanted)}
+        found: set[int] = set()
+        for table in self.plan(*wanted).tables:
+            choice = choices[table.name]
+            spellings = set(map(names.fold, (choice.found.table, *choice.spellings)))
+            covering = [rule for rule in rules if rule.covers(spellings)]
+            found.update(
+                rule.number
+                for path, field in paths.walk(table.source.schema)
+                for rule in covering
+                if rule.matches(names.fold(str(path)), field.type) or rule.paths_inside(path)
+            )
+        return found
 
 
 def allowances(job: Job, choice: Choice) -> list[str]:

@@ -111,6 +111,15 @@ def test_the_policy_that_init_writes_can_be_edited(project, editor):
     assert project.findings() == []
 
 
+def test_only_rules_that_matched_a_table_that_goes_become_optional(project, editor):
+    project.write("data/v.csv", "email\nada@example.com\n")
+    rules = [{"columns": "*mail", "apply": "nullify"}, {"columns": "a", "apply": "nullify"}]
+    project.job(rules=rules)
+    job = saved(project, editor().edit("select-tables", tables=["t", "u"]))
+    assert job["rules"] == [rules[0] | {"optional": True}, rules[1]]
+    assert project.findings() == []
+
+
 def test_selecting_columns_keeps_their_types(project, editor):
     project.job(columns=["*", {"name": "B", "type": "int"}])
     job = saved(project, editor().edit("select-columns", columns=["b", "c"]))
