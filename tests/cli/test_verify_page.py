@@ -163,3 +163,10 @@ def test_the_page_never_lands_on_the_job_its_source_or_its_target(project, name)
 
 def test_every_directive_has_its_own_summary():
     assert [kind for kind in DIRECTIVES if kind.summary == Directive.summary] == []
+
+
+def test_the_page_says_that_the_copy_is_a_subset(project):
+    project.write("data/t.csv", "id\n1\n2\n3\n")
+    project.job(subset={"table": "t", "where": "id in 2"}).run()
+    project.succeeds("verify", "--html", page := project.folder / "evidence.html")
+    assert "They are a subset: the source has 3 rows." in page.read_text(encoding="utf-8")

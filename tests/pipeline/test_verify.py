@@ -302,6 +302,13 @@ def test_a_word_that_a_mask_leaves_visible_is_no_secret(project):
     assert with_notes(project, *rows, directives=["mask name right * 5"]).codes("verify") == []
 
 
+def test_a_made_up_name_is_no_unchecked_free_text(project):
+    table = {"name": ["Alice Marsh"], "home": ["1 Mill Lane"], "notes": ["Paid on time"]}
+    project.write("data/t.parquet", pa.table(table))
+    project.job("fake name name", "fake home street", "redact notes").run()
+    assert scopes(project, "unchecked")["other-row-mentions"] == ["notes"]
+
+
 def test_the_result_says_what_was_and_was_not_checked(project):
     table = {"name": ["Alice Marsh"], "notes": ["Paid on time"], "tag": ["a b"], "ssn": ["1"]}
     project.write("data/t.parquet", pa.table(table))

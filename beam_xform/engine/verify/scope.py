@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from beam_xform.engine.verify.leaks import Evidence
-from beam_xform.engine.verify.survey import Role, Survey, protection_of
+from beam_xform.engine.verify.survey import Field, Role, Survey, protection_of
 from beam_xform.engine.verify.verdict import Place, Scope, Topic
 from beam_xform.transforms.directive import Protection
 
@@ -35,7 +35,7 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
     yield from _scope(
         Topic.OTHER_ROW_MENTIONS,
         "Free text, for the names of other rows' people",
-        (field.place for field in prose if field.role is not Role.FOREIGN),
+        (field.place for field in prose if _shows_source_text(survey, field)),
     )
     yield from _scope(
         Topic.LEFT_VISIBLE,
@@ -78,6 +78,13 @@ def unchecked(survey: Survey, found: Evidence, keeps_deleted_rows: bool) -> Iter
     if survey.fields:
         yield Scope(Topic.RESPELT_VALUES, "Protected values that were respelt or encoded")
     yield Scope(Topic.UNPROTECTED_DATA, "Personal data that no directive protects")
+
+
+def _shows_source_text(survey: Survey, field: Field) -> bool:
+    """A made-up name reads like free text too, but nothing of the source is left in it."""
+    if field.role is Role.FOREIGN:
+        return False
+    return protection_of(survey.tables[field.table].plan.chain, field) < Protection.WHOLE
 
 
 def _scope(topic: Topic, message: str, places: Iterable[Place]) -> Iterator[Scope]:
