@@ -8,7 +8,7 @@ import pyarrow as pa
 from beam_xform.connectors.base import SourceTable
 from beam_xform.errors import Finding, JobError, error, invalid, warning
 from beam_xform.job import spec
-from beam_xform.model import names
+from beam_xform.model import names, types
 from beam_xform.model.catalogue import ForeignKey, Keys
 from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
@@ -133,6 +133,21 @@ def _review_join(
             "not join."
         )
         yield warning("case-insensitive-join", message, column).at(table.name)
+    elif table.usage.copies_verbatim:
+        yield from _spelt_apart(table, column, parent, referenced)
+        yield from _spelt_apart(parent, referenced, table, column)
+
+
+def _spelt_apart(table: TablePlan, column: str, other: TablePlan, joined: str) -> Iterator[Finding]:
+    """A column that a directive reads is parsed and written anew, and SQLite compares spellings."""
+    kind = table.source.schema.field(column).type
+    if (pa.types.is_temporal(kind) or kind == types.UUID) and joined in other.source.formatted:
+        message = (
+            f"A directive reads {quote(column)}, which may then be spelt unlike "
+            f"{quote(f'{other.name}.{joined}')}, and no longer join it. Give it "
+            '"type": "string" under "columns".'
+        )
+        yield warning("key-spelt-apart", message, column).at(table.name)
 
 
 def _pseudonym_keeps_case(chain: Chain, column: str) -> bool:

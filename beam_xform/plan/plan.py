@@ -162,7 +162,7 @@ class _Assessment:
         """Where the target enforces a key, its error takes the place of the warning."""
         is_full = self.job.target.structure == "full"
         misfits = list(structure.review(self.tables, self.planner.lookups, is_full))
-        said = {(each.code, each.table, each.column) for each in misfits}
+        said = {(each.code, each.table, each.column) for each in (*self.findings, *misfits)}
         yield from misfits
         for each in keys.review_joins(self.tables, self.job.follow_keys):
             if (each.code, each.table, each.column) not in said:

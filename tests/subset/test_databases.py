@@ -194,3 +194,19 @@ def test_a_tested_key_must_be_spelt_like_the_one_that_it_joins(project, sqlite):
     as_text = {"table": "p", "columns": [{"name": "at", "type": "string"}]}
     project.job(**keys, tables=[as_text, "c"]).run()
     assert target.rows("SELECT * FROM c JOIN p USING (at)") == [("2024-01-01 10:00:00",)]
+
+
+def test_a_key_that_a_filter_reads_may_be_spelt_anew(project, sqlite):
+    sqlite.execute(
+        "CREATE TABLE p (at DATETIME PRIMARY KEY); CREATE TABLE c (at DATETIME REFERENCES p);"
+        "INSERT INTO p VALUES ('2024-01-01T10:00'); INSERT INTO c SELECT * FROM p"
+    )
+    target = sqlite.another()
+    ends = {"source": sqlite.settings, "target": target.settings | {"structure": "full"}}
+    recent = "filter at >= 2023-06-01T00:00:00"
+    assert "key-spelt-apart" in project.job(recent, table="c", tables="*", **ends).codes()
+    as_text = {"table": "c", "columns": [{"name": "at", "type": "string"}]}
+    project.job(recent, table="c", tables=[as_text, "p"], **ends)
+    assert "key-spelt-apart" not in project.codes()
+    project.run()
+    assert target.rows("SELECT * FROM c JOIN p USING (at)") == [("2024-01-01T10:00",)]
