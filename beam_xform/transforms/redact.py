@@ -33,7 +33,11 @@ class Redact(ValueDirective):
     using = Optional(After("using", OneOrMore(SourceColumn("COL"))))
     model = Optional(After("model", Name("NAME")))
     signature = Signature(
-        Effect.REPLACES, Takes("text", pa.types.is_string), Protection.PART, keeps_type=True
+        Effect.REPLACES,
+        Takes("text", pa.types.is_string),
+        Protection.PART,
+        keeps_type=True,
+        keeps_length=True,
     )
     examples = (
         Example(
@@ -91,8 +95,15 @@ class Redact(ValueDirective):
             spans = Spans.union(list(self._finds(texts, own)))
             parts.append(texts.replaced(spans))
             counts += spans.counts()
-        redacted = pc.if_else(text.is_valid(), pa.concat_arrays(parts), None)
+        redacted = self._fitted(pc.if_else(text.is_valid(), pa.concat_arrays(parts), None), text)
         return Changed(redacted, {_COUNTERS[kind]: count for kind, count in counts.items()})
+
+    def _fitted(self, redacted: pa.Array, text: pa.Array) -> pa.Array:
+        """SQLite does not enforce a declared length, so a text that was over it stays whole."""
+        if not (limit := self.declared_length):
+            return redacted
+        cut = pc.utf8_slice_codeunits(redacted, 0, limit)
+        return pc.if_else(pc.less_equal(pc.utf8_length(text), limit), cut, redacted)
 
     def _finds(self, texts: Texts, own: Sequence[pa.Array]) -> Iterator[Spans]:
         # These are slow to import, which only a job that redacts should pay for.

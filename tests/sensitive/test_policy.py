@@ -27,10 +27,11 @@ CREATE TABLE samples (
 INSERT INTO patients VALUES (7, 'MR00412345', 'Ada Quill', '1931-07-20', 95, '94107', 'XK99812345',
     'AB+', 'ada@mail.test', 'hunter2', '{"theme": "dark", "kin": [{"phone": "+49 30 901820"}]}');
 INSERT INTO wards VALUES (1, 'North', 'Twelve beds on the second floor', '2001-05-01');
-INSERT INTO visits VALUES (1, 7, 1, '2024-01-31', 'Gave her SSN as 536-90-4399 today', 'Ada rang');
+INSERT INTO visits VALUES (1, 7, 1, '2024-01-31', 'Gave her SSN as 536-90-4399 today', '555-0142');
 INSERT INTO samples VALUES (1, 'MR00412345');
 """
 SECRETS = ["MR00412345", "Ada", "94107", "XK99812345", "ada@", "hunter2", "901820", "536-90-4399"]
+SECRETS += ["555-0142"]
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres", "mariadb"])
@@ -38,7 +39,8 @@ def test_a_clinic_is_protected_within_its_constraints(project, request, engine):
     source = request.getfixturevalue(engine)
     source.execute(CLINIC)
     password = ["--password", source.settings["password"]] if engine != "sqlite" else []
-    job, _ = init(project, source.url, *password, "--target", "sqlite:///copy.db")
+    job, said = init(project, source.url, *password, "--target", "sqlite:///copy.db")
+    assert 'names stay in "remark"' in said
     assert directives(project) == {
         "patients": [
             *("scramble mrn", "fake name name", "shift dob 180 by id", "clamp age - 90"),
@@ -46,7 +48,7 @@ def test_a_clinic_is_protected_within_its_constraints(project, request, engine):
             "fake profile.kin[].phone phone",
         ],
         "samples": ["scramble donor"],
-        "visits": ["shift seen 180 by patient_id", "redact extra", 'set remark ""'],
+        "visits": ["shift seen 180 by patient_id", "redact extra", "redact remark"],
     }
     assert set(project.codes()) <= {"no-snapshot"}
     project.run()
@@ -57,6 +59,12 @@ def test_a_clinic_is_protected_within_its_constraints(project, request, engine):
         target = source.another().settings | {"structure": "full"}
         project.write("job.json", json.dumps(job | {"target": target}))
         project.run()
+
+
+def test_a_short_unique_column_gets_a_pseudonym_of_its_length(project, sqlite):
+    sqlite.execute("CREATE TABLE staff (login varchar(12) NOT NULL UNIQUE)")
+    init(project, sqlite.url)
+    assert directives(project) == {"staff": ["anonymize login length 12"]}
 
 
 def test_postgresql_types_generated_columns_and_heirs(project, postgres):
@@ -75,8 +83,8 @@ def test_postgresql_types_generated_columns_and_heirs(project, postgres):
         "parties": ["nullify name"],
         "persons": ["fake name name"],
         "users": [
-            *("fake last_ip ip", "set salary 0", "fake phones[] phone", "scramble api_key"),
-            *('set password ""', "fake name name", "nullify search"),
+            *("fake last_ip ip", "set salary 0", "fake aliases[] name", "fake phones[] phone"),
+            *("scramble api_key", 'set password ""', "fake name name", "nullify search"),
         ],
     }
     project.write("job.json", json.dumps(job | {"target": postgres.another().settings}))
@@ -102,6 +110,10 @@ def test_postgresql_types_generated_columns_and_heirs(project, postgres):
             "login display_name remember_token totp_secret last_sign_in_ip about_me latitude",
             "id plan locale sign_in_count member_id",
         ),
+        ("pupils", "given family guardian d_o_b NOK pin", "id form house"),
+        ("borrowers", "name aka ssn_last4 acct_no", "id grade"),
+        ("claim_lines", "PtNo GP attending", "id ward"),
+        ("species", "", "id family alias pin"),
         ("guest_list", "first last", "id seat"),
         ("support_tickets", "subject body", "id priority state"),
         ("claims", "member_id subscriber_id policy_number npi discharge_date", "id amount code"),

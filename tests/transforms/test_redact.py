@@ -261,3 +261,15 @@ def test_the_presidio_sentences(samples):
         assert shares[kind] >= 0.98, kind
     assert shares["PHONE_NUMBER"] >= 0.85
     assert shares[redaction_scores.OTHER] < 0.02
+
+
+def test_a_result_is_cut_to_a_declared_length_that_its_text_fitted(project):
+    source = Sqlite(project.folder / "notes.db")
+    source.execute(
+        "CREATE TABLE t (id integer PRIMARY KEY, name text, note varchar(14));"
+        "INSERT INTO t VALUES (1, 'Bo', 'Bo née Müller'), (2, 'Bo', 'Bo is over the limit'),"
+        "(3, 'Bo', NULL)"
+    )
+    project.job("redact note using name", source=source.settings)
+    notes = [row["note"] for row in project.previewed()]
+    assert notes == ["[REDACTED] née", "[REDACTED] is over the limit", None]

@@ -77,6 +77,7 @@ PATIENTS = r"patient(en|in)?|paciente|pazient[ei]"
 PEOPLE = (
     r"customer|client|user|employee|staff|person|people|contact|member|student|passenger"
     r"|guest|subscriber|applicant|candidate|owner|recipient|buyer|teacher|donor|dependent"
+    r"|pupil|learner|borrower|cosigner|guarantor|volunteer|participant"
     r"|doctor|physician|clinician|practitioner|nurse|guardian|beneficiary|beneficiaries"
     r"|cliente|clienti|usuario|empleado|utilisateur|employe|utente|utenti"
     r"|kunden?|benutzer|mitarbeiter|personen|mitglied(er)?|bewerber|ae?rzte?"
@@ -91,6 +92,8 @@ NAME = r"name|nombres?|nome?|naam"
 _RELATED = (
     r"mother|father|spouse|manager|supervisor|author|sender|insured|attendee|driver|kin|payee"
 )
+_ROLES = r"guardian|mother|father|spouse|gp|doctor|physician|attending|surgeon"
+"""A column of text that is called by one of these alone says who that is."""
 
 _PSEUDONYM = ("anonymize",)
 _LAST_FOUR = ("mask right * 4 strict", *_PSEUDONYM)
@@ -135,7 +138,8 @@ EMAIL = Category(
 )
 IBAN = Category(
     "bank account numbers",
-    rf"(iban|bank ?account){_NUMBER}|account ?(number|no)|(konto|rekening) ?(nummer|nr)",
+    rf"(iban|bank ?account){_NUMBER}|(account|acct) ?(number|num|no|nr)"
+    r"|(konto|rekening) ?(nummer|nr)",
     (ValuePattern(r"[a-z]{2}\d\d( ?[a-z\d]){11,30}", SOME, iban.is_valid),),
     _PSEUDONYM,
     ("fake iban", "scramble"),
@@ -160,7 +164,8 @@ NATIONAL_ID = Category(
     r"(ssn|social ?security|national ?(id|identity|insurance)|tax ?(payer ?)?id|passport|nino|bsn"
     rf"|pesel|cpf|dni|aadhaa?r|personnummer|codice ?fiscale|drivers? ?licen[cs]e|nif|curp"
     rf"|pasaporte|passeport|securite sociale|steuer ?id|sozialversicherungs"
-    rf"|(personal)?ausweis|reisepass){_NUMBER}|(ni|sv|steuer) ?(number|no|nr|nummer)",
+    rf"|(personal)?ausweis|reisepass){_NUMBER}|(ni|sv|steuer) ?(number|no|nr|nummer)"
+    r"|ssn ?last( four)?",
     (
         ValuePattern(r"\d{3}-\d\d-\d{4}", MOST, ssn.is_valid),
         ValuePattern(r"[a-ceghj-pr-tw-z]{2}( ?\d\d){3} ?[a-d]", NEARLY_ALL),
@@ -205,7 +210,7 @@ HEALTH_ID = Category(
     rf"|(medical|health) ?record{_ID}"
     rf"|(insurance|insured|health ?(plan|card)|medicare|medicaid|chart|hospital|dea|chi) ?"
     rf"(number|num|no|nr)|(insurance|health ?plan) ?(member|policy|subscriber){_ID}"
-    r"|policy ?(number|num|no|nr)|patient(en)? ?(number|no|nr|nummer)"
+    r"|policy ?(number|num|no|nr)|(patient(en)?|pt) ?(number|no|nr|nummer)"
     r"|(kranken)?versicher(ten|ungs) ?(nummer|nr|id)|fall ?(nummer|nr)",
     (),
     _PSEUDONYM,
@@ -243,7 +248,7 @@ FIRST_NAME = Category(
     (),
     _PSEUDONYM,
     ("fake first-name",),
-    vague_names={Setting.PEOPLE: "first"},
+    vague_names={Setting.PEOPLE: "first|given"},
 )
 LAST_NAME = Category(
     "personal names",
@@ -252,7 +257,7 @@ LAST_NAME = Category(
     (),
     _PSEUDONYM,
     ("fake last-name",),
-    vague_names={Setting.PEOPLE: "last"},
+    vague_names={Setting.PEOPLE: "last|family"},
     other_scripts=("фамилия",),
 )
 USERNAME = Category(
@@ -268,12 +273,15 @@ PERSON = Category(
     rf"(full|nick|legal|billing|ship(ping)?|(card ?)?holder|{PEOPLE}|{_RELATED})s? ?({NAME})"
     rf"|({NAME}) ((of|de|del|du|do) )?({PEOPLE}|completo?)|name on card|next of kin"
     r"|emergency contact|contact person|(card|account) ?holder|ansprechpartner|kontoinhaber"
-    r"|notfallkontakt",
+    r"|nok|notfallkontakt",
     (),
     _PSEUDONYM,
     ("fake name",),
     other_scripts=("氏名", "姓名", "성명", "отчество", "фио"),
-    vague_names={Setting.PEOPLE: rf"(display ?)?({NAME})"},
+    vague_names={
+        Setting.PEOPLE: rf"(display ?)?({NAME})|aka|alias(es)?|{_ROLES}",
+        Setting.HEALTH: _ROLES,
+    },
 )
 STREET = Category(
     "street addresses",
@@ -293,7 +301,7 @@ STREET = Category(
 )
 BIRTH = Category(
     "birth dates",
-    r"birth ?(date|day|dt)|date ?of ?birth|dob|born( (on|at))?|geburts(datum|tag)|gbdat"
+    r"birth ?(date|day|dt)|date ?of ?birth|d ?o ?b|born( (on|at))?|geburts(datum|tag)|gbdat"
     r"|geboortedatum|(fecha|date|data) ?((de|di) ?)?(nacimiento|naissance|nascimento|nascita)",
     (),
     ("truncate year",),
@@ -312,6 +320,7 @@ PASSWORD = Category(
     (ValuePattern(r"\$(2[aby]|argon2id?|scrypt|[156y])\$\S{20,}|pbkdf2_sha\d+\$\S{20,}", SOME),),
     ("drop", "set !"),
     may_be_key=False,
+    vague_names={Setting.PEOPLE: "pin"},
     other_scripts=("パスワード", "密码", "비밀번호", "пароль"),
 )
 

@@ -11,7 +11,7 @@ from itertools import islice
 import pyarrow as pa
 
 from beam_xform.model import names, types
-from beam_xform.model.paths import Path, Steps
+from beam_xform.model.paths import ITEMS, Path, Steps
 from beam_xform.plan.sensitive import kinds, prose
 from beam_xform.plan.sensitive.kinds import CATEGORIES, Category, Setting, ValuePattern
 from beam_xform.plan.sensitive.leaves import Leaf
@@ -45,7 +45,7 @@ def suspects(table: str, fields: Sequence[Leaf], telling: Container[str]) -> lis
     found = {leaf.path: list(_judged(table, leaf, telling)) for leaf in fields}
     records = defaultdict(list)
     for leaf in fields:
-        records[leaf.path.parent].append(leaf)
+        records[_named_part(leaf.path).parent].append(leaf)
     for record, members in records.items():
         owner = _words(record.steps) or _words((table,))
         plain = [each for leaf in members for each in found[leaf.path] if not each.within]
@@ -137,11 +137,16 @@ def _settings(owner: str, members: Sequence[Leaf], found: Sequence[Suspect]) -> 
 def _by_setting(leaf: Leaf, settings: Sequence[Setting], is_of_patient: bool) -> Iterator[Suspect]:
     if is_of_patient and _is_date(leaf.type):
         yield Suspect(leaf, kinds.CARE_DATE, "as its rows are about patients")
-    words = _words(leaf.path.steps[-1:])
+    words = _words(_named_part(leaf.path).steps[-1:])
     for setting in settings:
         for kind in _possible(leaf.type):
             if _compiled(kind.vague_names.get(setting, kinds.NO_NAME)).fullmatch(words):
                 yield Suspect(leaf, kind, setting)
+
+
+def _named_part(path: Path) -> Path:
+    """The items of a list go by the list's name, and belong to the same record."""
+    return _named_part(path.parent) if path.steps[-1] is ITEMS else path
 
 
 @cache

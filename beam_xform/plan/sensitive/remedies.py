@@ -1,6 +1,5 @@
 """The directives that would protect a personal column, and that its table's constraints allow."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -21,7 +20,6 @@ from beam_xform.transforms.parameters import as_word
 from beam_xform.transforms.pseudonyms import has_fixed_text
 
 _YEAR_FIRST = re.compile(r"(19|20)\d\d(\D|\d{4}$)")
-_PSEUDONYM_LENGTH = 64
 _MENTIONED = (
     *(kinds.FIRST_NAME, kinds.LAST_NAME, kinds.PERSON, kinds.USERNAME, kinds.STREET),
     *(kinds.POSTCODE, kinds.BIRTH, kinds.PHONE, kinds.NATIONAL_ID, kinds.HEALTH_ID),
@@ -167,10 +165,6 @@ def _suits_database(directive: Directive, case: Case) -> bool:
         is_address = case.suspect.kind is kinds.IP
         return keyword == "fake" if is_address else directive.arguments.get("value") == "0"
     length = _length(case)
-    return length is None or directive.signature.keeps_length or _longest(directive) <= length
-
-
-def _longest(directive: Directive) -> float:
-    if directive.keyword == "set":
-        return len(directive.arguments["value"])
-    return _PSEUDONYM_LENGTH if directive.keyword == "anonymize" else math.inf
+    if length is None or directive.signature.keeps_length:
+        return True
+    return directive.result_length(None) <= length

@@ -153,6 +153,16 @@ class _Draft:
                     "constraints. Decide it yourself."
                 )
                 yield warning("sensitive-in-clear", message).at(table, str(suspect.origin))
+            elif remedy.startswith(kinds.REDACT) and not self._has_names(table):
+                message = (
+                    f"People's names stay in {quote(str(suspect.leaf.path))}, as its row has no "
+                    "name for redact to look for. Give redact a model, or empty the column."
+                )
+                yield warning("sensitive-in-clear", message).at(table, str(suspect.origin))
+
+    def _has_names(self, table: str) -> bool:
+        named = (kinds.FIRST_NAME, kinds.LAST_NAME, kinds.PERSON)
+        return any(suspect.kind in named for suspect, _ in self._cases[table].values())
 
     def _outcomes(self) -> Iterator[tuple[str, Suspect, str | None]]:
         for table, cases in self._cases.items():
