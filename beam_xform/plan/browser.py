@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from beam_xform import connectors
 from beam_xform.job import Job, spec
 from beam_xform.job.editing import Place
@@ -68,19 +70,25 @@ class Browser:
         if not (wanted and self.job.rules):
             return set()
         rules = [Rule(number, each, ()) for number, each in enumerate(self.job.rules, 1)]
-        choices = {choice.name: choice for choice in map(self.choice, wanted)}
+        schemas = {table.name: table.source.schema for table in self.plan(*wanted).tables}
         found: set[int] = set()
-        for table in self.plan(*wanted).tables:
-            choice = choices[table.name]
+        for choice in map(self.choice, wanted):
             spellings = set(map(names.fold, (choice.found.table, *choice.spellings)))
-            covering = [rule for rule in rules if rule.covers(spellings)]
+            # A table that the rules drop whole has no plan, so any rule that covers it counts.
+            schema = schemas.get(choice.name)
             found.update(
                 rule.number
-                for path, field in paths.walk(table.source.schema)
-                for rule in covering
-                if rule.matches(names.fold(str(path)), field.type) or rule.paths_inside(path)
+                for rule in rules
+                if rule.covers(spellings) and (schema is None or _matches_any(rule, schema))
             )
         return found
+
+
+def _matches_any(rule: Rule, schema: pa.Schema) -> bool:
+    return any(
+        rule.matches(names.fold(str(path)), field.type) or rule.paths_inside(path)
+        for path, field in paths.walk(schema)
+    )
 
 
 def allowances(job: Job, choice: Choice) -> list[str]:

@@ -111,9 +111,10 @@ def test_the_policy_that_init_writes_can_be_edited(project, editor):
     assert project.findings() == []
 
 
-def test_only_rules_that_matched_a_table_that_goes_become_optional(project, editor):
+@pytest.mark.parametrize("apply", ["nullify", "drop"])
+def test_only_rules_that_matched_a_table_that_goes_become_optional(project, editor, apply):
     project.write("data/v.csv", "email\nada@example.com\n")
-    rules = [{"columns": "*mail", "apply": "nullify"}, {"columns": "a", "apply": "nullify"}]
+    rules = [{"columns": "*mail", "apply": apply}, {"tables": "t", "columns": "a", "apply": "keep"}]
     project.job(rules=rules)
     job = saved(project, editor().edit("select-tables", tables=["t", "u"]))
     assert job["rules"] == [rules[0] | {"optional": True}, rules[1]]

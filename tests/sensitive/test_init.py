@@ -85,13 +85,13 @@ def test_tables_still_join(project):
 
 
 def test_proposals_that_cannot_stand_give_way(project):
-    project.write("data/a.csv", "password,pwd\nx1,x2\n")
+    project.write("data/a.csv", "id,password,pwd\n1,x1,x2\n")
     project.write("data/b.csv", 'dob,"my ""best"" (e-mail)"\n20.07.1969,a\n')
     row = {"user": {"name": "Ada", "password": "x1"}, "phones": [2025550141], "ssn": 1.5}
     project.write("data/c.jsonl", json.dumps(row))
     init(project)
     assert directives(project) == {
-        "a": ["set pwd !", "drop password"],
+        "a": ["drop password", "drop pwd"],
         "b": ["nullify dob", 'fake "my ""best"" (e-mail)" email'],
         "c": ["fake user.name name", "scramble phones[]", "nullify ssn", "drop user.password"],
     }
