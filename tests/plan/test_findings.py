@@ -12,7 +12,7 @@ ROW = {
     "score": 0.5,
     "seen": datetime(2024, 1, 31),
     "tags": ["a"],
-    "home": {"zip": "00501"},
+    "home": {"lot": "00501"},
 }
 LOOKUPS = {
     "states": [{"long": "Ohio", "short": "OH"}],
@@ -44,7 +44,7 @@ def project(project):
         (["calculate u UPPER(objkey)"], "syntax", 0, "ANON_SUBSTRING(COL, START, LENGTH)"),
         (["mask snn right * 4"], "unknown-column", 0, 'Did you mean "SSN"?'),
         (["drop zebra"], "unknown-column", 0, "Check its spelling"),
-        (["drop home.zap"], "unknown-column", 0, 'Did you mean "home.zip"?'),
+        (["drop home.zap"], "unknown-column", 0, 'Did you mean "home.lot"?'),
         (["rename ssn tax", "mask ssn right * 4"], "renamed-column", 1, 'to "tax"'),
         (["drop ssn", "anonymize ssn"], "dropped-column", 1, "Entry 1"),
         (["rename ssn STATE"], "name-clash", 0, '"state"'),
@@ -59,7 +59,7 @@ def project(project):
         (["filter id not-in 1 01"], "wrong-type", 0, "Value 2 can match no row"),
         (["filter seen in 2024-01-31"], "wrong-type", 0, "Value 1 can match no row"),
         (["filter tags[] in a"], "wrong-path", 0, "is in a list"),
-        (["drop home.zip"], "nothing-left", 0, "record"),
+        (["drop home.lot"], "nothing-left", 0, "record"),
         (["map state state long short"], "unknown-lookup", 0, 'Did you mean "states"?'),
         (["map state states name short"], "unknown-field", 0, '"long", "short"'),
         (["map state holed long short"], "incomplete-lookup", 0, "Row 2"),
