@@ -43,6 +43,9 @@ def declared_key(
     """One of "references". `key` is the parent's primary key."""
     columns = tuple(names.resolve(word, child.names, "column") for word in reference.columns)
     referenced = tuple(names.resolve(word, parent.names, "column") for word in reference.to or key)
+    if not referenced:
+        message = f'{quote(reference.table)} has no primary key, so a reference to it needs "to".'
+        raise invalid("bad-value", message)
     if len(columns) != len(referenced):
         message = f'A reference to {quote(reference.table)} needs as many in "to" as in "columns".'
         raise invalid("bad-value", message)

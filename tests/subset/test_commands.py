@@ -165,3 +165,9 @@ def test_the_source_s_own_orphans_are_only_a_warning(shop, project):
     assert [(f["severity"], f["code"]) for f in project.findings("verify")] == [
         ("warning", "orphans-in-source")
     ]
+
+
+def test_a_reference_to_a_file_must_name_its_columns(project):
+    project.write("data/t.csv", "id,boss\n1,\n")
+    project.job(tables=[{"table": "t", "references": [{"columns": ["boss"], "table": "t"}]}])
+    assert 'has no primary key, so a reference to it needs "to"' in project.failure(2)
