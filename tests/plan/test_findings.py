@@ -44,7 +44,7 @@ def project(project):
         (["calculate u UPPER(objkey)"], "syntax", 0, "ANON_SUBSTRING(COL, START, LENGTH)"),
         (["mask snn right * 4"], "unknown-column", 0, 'Did you mean "SSN"?'),
         (["drop zebra"], "unknown-column", 0, "Check its spelling"),
-        (["drop home.zap"], "unknown-column", 0, 'Did you mean "home.lot"?'),
+        (["drop home.lit"], "unknown-column", 0, 'Did you mean "home.lot"?'),
         (["rename ssn tax", "mask ssn right * 4"], "renamed-column", 1, 'to "tax"'),
         (["drop ssn", "anonymize ssn"], "dropped-column", 1, "Entry 1"),
         (["rename ssn STATE"], "name-clash", 0, '"state"'),
