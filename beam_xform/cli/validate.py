@@ -24,7 +24,7 @@ def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
             {
                 "valid": status == common.DONE,
                 "findings": list(map(asdict, plan.findings)),
-                "coverage": coverage(plan.tables),
+                "coverage": coverage(plan.tables, plan.left_behind),
                 "tables": list(map(as_document, plan.tables)),
                 **({"subset": list(map(asdict, plan.subset.routes))} if plan.subset else {}),
             }
@@ -32,13 +32,15 @@ def command(job: Mapping[str, Any], as_json: bool, strict: bool) -> int:
         return status
     for table in plan.tables:
         _show_mapping(table)
+    if plan.left_behind:
+        click.echo(f"Left behind whole: {common.printable(names.listing(plan.left_behind))}.\n")
     if plan.subset:
         rows = [[route.table, route.reach, route.how] for route in plan.subset.routes]
         tables.show(["subset", "rows", "reached by"], rows)
         click.echo()
     common.say_findings(plan.findings, err=False)
     if plan.tables:
-        counts = coverage(plan.tables)
+        counts = coverage(plan.tables, plan.left_behind)
         click.echo(
             f"Columns: {counts['protected']:,} protected, {counts['kept']:,} kept, "
             f"{counts['leftBehind']:,} left behind, {counts['undecided']:,} undecided."

@@ -1,7 +1,7 @@
 """Which source column becomes which target column."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -128,8 +128,9 @@ def as_document(table: TablePlan) -> dict[str, Any]:
     return {"table": table.name, "columns": columns}
 
 
-def coverage(tables: Iterable[TablePlan]) -> dict[Status, int]:
+def coverage(tables: Iterable[TablePlan], left_behind: Mapping[str, int]) -> dict[Status, int]:
     """How many of the source's columns have each status."""
     columns = (column for table in tables for column in column_mappings(table))
     counts = Counter(column.status for column in columns if column.source is not None)
+    counts["leftBehind"] += sum(left_behind.values())
     return {status: counts[status] for status in get_args(Status)}

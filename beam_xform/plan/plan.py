@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from beam_xform import connectors
@@ -37,6 +37,8 @@ class Plan:
     """Whether a warning that the job does not acknowledge keeps the run from committing."""
     groupings: Sequence[risk.Grouping] = ()
     subset: Subset | None = None
+    left_behind: Mapping[str, int] = field(default_factory=dict)
+    """The tables that the policy leaves behind whole, each with its number of columns."""
 
     @classmethod
     def of(cls, job: Job, *, replace: bool = False, launcher_waits: bool = True) -> Self:
@@ -68,6 +70,7 @@ class Plan:
             work.log,
             groupings=work.groupings,
             subset=planner.subset,
+            left_behind=planner.left_behind,
         ).noting(findings)
 
     def noting(self, findings: Iterable[Finding]) -> Self:

@@ -56,6 +56,8 @@ class Planner:
         self.is_complete = False
         """Whether every table has been planned, or left behind on purpose."""
         self.subset: Subset | None = None
+        self.left_behind: dict[str, int] = {}
+        """The tables that the policy leaves behind whole, each with its number of columns."""
         self._policy = Policy(job, self.findings)
         given = [e for block in job.table_transformations for e in block.column_transformations]
         given += [rules.applied_to(action, "COL") for action in self._policy.actions]
@@ -90,6 +92,8 @@ class Planner:
                 with self.findings.catching(choice.name):
                     table, destination = discovery.tables[name], destinations.get(choice.name)
                     planned.append(self._table(table, decided[name], target, destination))
+                    if not planned[-1]:
+                        self.left_behind[choice.name] = len(table.source.schema)
         self.is_complete = len(planned) == len(choices) > 0
         if self.is_complete and is_whole_job:
             self.findings.gather([*discovery.unknown_allowances(), *self._policy.review()])

@@ -217,3 +217,9 @@ def test_a_mistyped_acknowledgement_is_pointed_out(project, slip, meant):
     (finding,) = [each for each in project.findings() if each["column"] == "Email"]
     assert not finding["acknowledged"]
     assert f'"acknowledge" has "{slip}", but this is "{meant}' in finding["message"]
+
+
+def test_a_table_that_is_dropped_whole_counts_as_left_behind(project):
+    shown = project.job(rules=[{"tables": "audit_*", "apply": "drop"}]).succeeds("validate").stdout
+    assert 'Left behind whole: "audit_log"' in shown
+    assert "2 left behind, 4 undecided" in shown

@@ -73,7 +73,10 @@ def _results(plan: Plan, verdict: Verdict) -> dict[str, Any]:
         "run_digest": report["jobDigest"],
         "naming": naming,
         "tables": described,
-        "coverage": sum((table.coverage for table in described), Counter[str]()),
+        "coverage": sum(
+            (table.coverage for table in described),
+            Counter(leftBehind=sum(plan.left_behind.values())),
+        ),
         "errors": [each for each in found if each.kind == "error"],
         "warnings": [each for each in found if each.kind == "warning"],
         "accepted": [each for each in found if each.kind == "accepted"],
