@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from beam_xform.job.spec import ColumnTransformation
 from beam_xform.model.chunk import Chunk
-from beam_xform.plan.chain import Chain, parse_entries
+from beam_xform.plan.chain import Chain
+from beam_xform.plan.entries import parse_entries
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 CHUNK_ROWS = 65_000

@@ -13,7 +13,7 @@ from beam_xform.model import names
 from beam_xform.model.chunk import Tally, check_rejects
 from beam_xform.model.findings import acknowledged
 from beam_xform.plan import Plan, history
-from beam_xform.plan.chain import Entry, directives_of, explained
+from beam_xform.plan.entries import Entry, directives_of, explained
 from beam_xform.plan.state import State
 from beam_xform.plan.subset import Subset
 from beam_xform.transforms.lookup import too_many_misses

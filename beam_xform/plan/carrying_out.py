@@ -15,8 +15,8 @@ from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.plan import rules
-from beam_xform.plan.chain import Entry, directives_of, parse_entries
 from beam_xform.plan.decisions import Decision, Decisions, Described
+from beam_xform.plan.entries import Entry, directives_of, parse_entries
 from beam_xform.plan.policy import Policy
 from beam_xform.transforms.directive import Effect
 from beam_xform.transforms.parameters import WORD, as_word, words_of

@@ -9,7 +9,8 @@ from beam_xform.job import spec
 from beam_xform.model.catalogue import Keys
 from beam_xform.model.paths import Path
 from beam_xform.plan import rules
-from beam_xform.plan.chain import Chain, Entry
+from beam_xform.plan.chain import Chain
+from beam_xform.plan.entries import Entry
 from beam_xform.plan.selection import Choice
 from beam_xform.transforms.directive import Effect
 

@@ -12,8 +12,9 @@ from beam_xform.job import Job, spec
 from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import listing
 from beam_xform.plan import exposure, keys
-from beam_xform.plan.chain import Chain, Entry, parse_entries, source_words
+from beam_xform.plan.chain import Chain
 from beam_xform.plan.decisions import Described
+from beam_xform.plan.entries import Entry, parse_entries, source_words
 from beam_xform.plan.selection import Choice, TableIndex, listed_columns
 from beam_xform.plan.state import State
 from beam_xform.transforms.pseudonyms import Pseudonymiser

@@ -14,16 +14,7 @@ from beam_xform.model.findings import Findings, Note
 from beam_xform.model.names import quote
 from beam_xform.model.source_types import without_telling_symbols
 from beam_xform.plan import carrying_out, changes, keys, lookups, rules, seeds
-from beam_xform.plan.chain import (
-    Chain,
-    Entry,
-    directives_of,
-    discarded,
-    explained,
-    only_renamed,
-    pinned_key,
-    source_words,
-)
+from beam_xform.plan.chain import Chain
 from beam_xform.plan.decisions import (
     Decider,
     Decision,
@@ -32,6 +23,15 @@ from beam_xform.plan.decisions import (
     drops_table,
 )
 from beam_xform.plan.discovery import Discovery
+from beam_xform.plan.entries import (
+    Entry,
+    directives_of,
+    discarded,
+    explained,
+    only_renamed,
+    pinned_key,
+    source_words,
+)
 from beam_xform.plan.policy import Policy
 from beam_xform.plan.selected import selected_columns
 from beam_xform.plan.selection import Choice

@@ -15,7 +15,7 @@ from beam_xform.errors import JobError, invalid
 from beam_xform.job import spec
 from beam_xform.model import names, types
 from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Entry
+from beam_xform.plan.entries import Entry
 from beam_xform.transforms.directive import Directive, Effect, keyword_of
 from beam_xform.transforms.parameters import WORD, as_word
 

@@ -5,8 +5,8 @@ from beam_xform.job import Job
 from beam_xform.model import names
 from beam_xform.model.findings import Note
 from beam_xform.plan import rules
-from beam_xform.plan.chain import source_words
 from beam_xform.plan.decisions import Decider, Decisions, Described
+from beam_xform.plan.entries import source_words
 from beam_xform.plan.state import State
 
 

@@ -12,7 +12,8 @@ from beam_xform.model.catalogue import CatalogueTable, ForeignKey
 from beam_xform.model.names import quote
 from beam_xform.model.paths import Path
 from beam_xform.plan import keys
-from beam_xform.plan.chain import Step, explained
+from beam_xform.plan.chain import Step
+from beam_xform.plan.entries import explained
 from beam_xform.plan.table import TablePlan
 from beam_xform.transforms.directive import Effect
 from beam_xform.transforms.lookup import Lookup

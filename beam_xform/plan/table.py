@@ -11,8 +11,9 @@ from beam_xform.job import spec
 from beam_xform.model import paths, types
 from beam_xform.model.catalogue import CatalogueTable, ForeignKey
 from beam_xform.model.paths import Path
-from beam_xform.plan.chain import Chain, Entry, Step
+from beam_xform.plan.chain import Chain, Step
 from beam_xform.plan.decisions import Decisions
+from beam_xform.plan.entries import Entry
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from beam_xform.job import spec
 from beam_xform.model.chunk import Chunk
 from beam_xform.plan import Chain, lookups
-from beam_xform.plan.chain import parse_entries
+from beam_xform.plan.entries import parse_entries
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
 _CHARACTERS = st.sampled_from("ab1 _é😀\u0301\0") | st.characters(codec="utf-8")

@@ -12,7 +12,8 @@ from beam_xform.model import names, paths, types
 from beam_xform.model.names import quote
 from beam_xform.model.paths import ITEMS, Path
 from beam_xform.pipeline.transform.shapes import OTHERS
-from beam_xform.plan.chain import Chain, Entry, directives_of, source_words
+from beam_xform.plan.chain import Chain
+from beam_xform.plan.entries import Entry, directives_of, source_words
 from beam_xform.plan.exposure import look_alikes, protected_path
 from beam_xform.transforms.directive import Directive, Effect
 

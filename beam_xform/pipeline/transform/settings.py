@@ -15,7 +15,7 @@ from beam_xform.model.findings import Findings
 from beam_xform.pipeline.transform.planning import RowPlanner
 from beam_xform.pipeline.transform.rows import fields_of
 from beam_xform.plan import lookups
-from beam_xform.plan.chain import parse_entries, pinned_key
+from beam_xform.plan.entries import parse_entries, pinned_key
 from beam_xform.transforms.directive import Directive
 from beam_xform.transforms.pseudonyms import Pseudonymiser
 
