@@ -90,7 +90,7 @@ def _integers(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
     if kind == pa.int64() and not pc.greater(pc.binary_length(whole), 18).true_count:
         return whole.cast(kind)
     wide = _decimals(whole, pa.decimal128(38, 0))
-    limits = np.iinfo(kind.to_pandas_dtype())
+    limits = np.iinfo(str(kind))
     fits = pc.and_(
         pc.greater_equal(wide, Decimal(limits.min)), pc.less_equal(wide, Decimal(limits.max))
     )

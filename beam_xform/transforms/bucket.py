@@ -60,7 +60,7 @@ def _lowest_edge(width: pa.Scalar) -> pa.Scalar:
         with localcontext(prec=2 * kind.precision):
             largest = Decimal(10**kind.precision - 1).scaleb(-kind.scale)
             return pa.scalar(-(largest // step * step), kind)
-    return pa.scalar(-(-int(np.iinfo(kind.to_pandas_dtype()).min) // step * step), kind)
+    return pa.scalar(-(-int(np.iinfo(str(kind)).min) // step * step), kind)
 
 
 def _floor_of_floats(values: pa.Array, width: Decimal) -> pa.Array:

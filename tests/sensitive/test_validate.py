@@ -6,6 +6,8 @@ from datetime import date
 import pyarrow as pa
 import pytest
 
+from beam_xform.plan.sensitive import survey
+
 CARDS = ["4111111111111111", "5555555555554444", "378282246310005"]
 
 
@@ -188,3 +190,17 @@ def test_each_calculation_stands_on_its_own_columns_line(project):
         "(calculated) → a string calculate from key entry 1",
         "(calculated) → c string calculate from key, rename, mask entry 2",
     ]
+
+
+def test_a_remedy_is_found_once_for_all_the_columns_that_join(project, monkeypatch):
+    sizes, remedies = [], survey.remedies
+
+    def counted(cases, **options):
+        sizes.append(len(cases))
+        return remedies(cases, **options)
+
+    monkeypatch.setattr(survey, "remedies", counted)
+    for number in range(5):
+        project.write(f"data/t{number}.csv", "email\nada@example.com\nbob@example.com\n")
+    assert project.job().codes() == ["sensitive-in-clear"] * 5
+    assert sizes == [5]

@@ -60,6 +60,19 @@ class Exposure:
         ).at(table, str(self.origin))
 
 
+class _Group:
+    """Columns that join, and so share a remedy. They may be thousands, so it is found once."""
+
+    def __init__(self, cases: list[Case]) -> None:
+        self._cases, self._best = cases, dict[bool, str | None]()
+
+    def best_remedy(self, with_stand_ins: bool) -> str | None:
+        if with_stand_ins not in self._best:
+            found = remedies(self._cases, with_stand_ins=with_stand_ins)
+            self._best[with_stand_ins] = next(found, None)
+        return self._best[with_stand_ins]
+
+
 class Survey:
     """Remembers a sample of each table that it has seen."""
 
@@ -97,7 +110,7 @@ class Survey:
             if origin not in destinations or is_allowed or is_hidden:
                 continue
             decision = _decision_of_policy(table, origin)
-            best = next(remedies(group, with_stand_ins=decision is not None), None)
+            best = group.best_remedy(with_stand_ins=decision is not None)
             path = destinations[origin].on(suspect.leaf.path.steps[len(origin.steps) :])
             is_unparsed = planned.source.schema.field(origin.column).type == types.JSON
             yield Exposure(
@@ -152,7 +165,7 @@ class Survey:
             yield from self.not_json(table)
             yield from (each.finding(table.name) for each in self.exposures(table, original))
 
-    def _cases_left(self, table: TablePlan) -> Iterator[tuple[Case, list[Case]]]:
+    def _cases_left(self, table: TablePlan) -> Iterator[tuple[Case, _Group]]:
         """Documents that directives enter are judged by what those leave in them."""
         hidden: dict[Path, list[Steps]] = defaultdict(list)
         for origin, directive in _in_documents(table.chain):
@@ -167,14 +180,15 @@ class Survey:
                 continue
             for suspect in recognition.suspects_inside(table.name, leaf, self._telling, steps):
                 case = Case(judged, suspect)
-                yield case, [case]
+                yield case, _Group([case])
 
     @cached_property
-    def _groups(self) -> dict[tuple[str, Path], list[tuple[Case, list[Case]]]]:
+    def _groups(self) -> dict[tuple[str, Path], list[tuple[Case, _Group]]]:
         """The cases in each field of each table, each with those that it joins."""
         found = defaultdict(list)
-        for group in joined({name: sample.judged for name, sample in self._samples.items()}):
-            for case in group:
+        for cases in joined({name: sample.judged for name, sample in self._samples.items()}):
+            group = _Group(cases)
+            for case in cases:
                 found[case.judged.table.name, case.suspect.origin].append((case, group))
         return found
 
