@@ -32,6 +32,8 @@ PASSWORD = "canary pass'wörd@1"
 PASSWORD_VARIABLE = "BEAM_XFORM_TEST_PASSWORD"
 POSTGRES_BIN = os.environ.get("BEAM_XFORM_POSTGRES_BIN")
 MYSQL_BIN = os.environ.get("BEAM_XFORM_MYSQL_BIN")
+if POSTGRES_BIN:  # A full copy needs a pg_dump that is as new as the server.
+    os.environ["PATH"] = f"{POSTGRES_BIN}:{os.environ['PATH']}"
 
 
 class _Database:

@@ -1,8 +1,3 @@
-import os
-
-import pytest
-
-from tests import servers
 from tests.servers import (  # noqa: F401
     chinook_mariadb,
     chinook_postgres,
@@ -11,9 +6,3 @@ from tests.servers import (  # noqa: F401
     postgres,
     sqlite,
 )
-
-
-@pytest.fixture(autouse=True)
-def _programs_of_the_server_s_version(monkeypatch):
-    if servers.POSTGRES_BIN:
-        monkeypatch.setenv("PATH", f"{servers.POSTGRES_BIN}:{os.environ['PATH']}")
