@@ -53,7 +53,7 @@ def in_postgres(position, source):
 
 
 def in_mysql(position, source):
-    ((file, offset, *_),) = source.rows("SHOW MASTER STATUS")
+    file, offset, *_ = source.rows("SHOW BINARY LOGS")[-1]
     ((logs,),) = source.rows("SELECT @@log_bin_basename")
     with Path(logs).with_name(file).open("rb") as log:
         # After the magic number, the first event says when the file was begun, and by which server.
