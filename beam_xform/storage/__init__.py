@@ -19,6 +19,7 @@ from beam_xform.storage.local import (
     locking,
     passed_over,
     prune,
+    start_sync,
     sync,
     unlisted_folders,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "passed_over",
     "prune",
     "read_text",
+    "start_sync",
     "sync",
     "unlisted_folders",
     "version",

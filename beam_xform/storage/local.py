@@ -128,6 +128,13 @@ def sync(files: Iterable[str]) -> None:
             os.close(descriptor)
 
 
+def start_sync(file: str) -> None:
+    """Has a local file go to the disk in the background, so that `sync` has less to wait for."""
+    if is_local(file) and hasattr(os, "posix_fadvise"):  # macOS lacks it.
+        with open(file, "rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def prune(folder: str) -> None:
     """Remove the folder and those below it where they are empty. Object stores have none."""
     for path, _, _ in os.walk(folder, topdown=False):

@@ -51,7 +51,7 @@ def _by_datafusion(algorithm: Algorithm, key: bytes, values: pa.BinaryArray) -> 
     from datafusion import col
 
     digest = col("salted").sha256() if algorithm == "sha256" else col("salted").sha512()
-    salted = pa.record_batch({"salted": pc.binary_join_element_wise(key, values, b"")})
+    salted = pa.record_batch({"salted": pc.binary_replace_slice(values, 0, 0, key)})
     hashed = _session().read_batch(salted).select(digest).to_arrow_table()
     # `_hex` reads the buffers, whose layout must not depend on DataFusion's choice of type.
     return _hex(arrays.single_batch(hashed).column(0).cast(pa.binary()))

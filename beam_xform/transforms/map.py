@@ -68,7 +68,10 @@ class Map(ValueDirective):
             return Changed(text)
         lookup = inputs.lookup
         assert lookup, "the pipeline passes it as a side input"
-        rows = arrays.per_distinct(text, lambda distinct: lookup.row_numbers(self.key, distinct))
+        encoded = text.dictionary_encode(null_encoding="encode")
+        distinct, places = encoded.dictionary, encoded.indices
+        rows = lookup.row_numbers(self.key, distinct)
         found = lookup.column(self.value).take(rows)
-        mapped = pc.coalesce(found, text if self.default is None else self.default)
-        return Changed(mapped, {"misses": rows.null_count - text.null_count})
+        mapped = pc.coalesce(found, distinct if self.default is None else self.default)
+        misses = pc.and_(rows.is_null(), distinct.is_valid()).take(places).true_count
+        return Changed(mapped.take(places), {"misses": misses})

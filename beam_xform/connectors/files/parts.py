@@ -72,6 +72,8 @@ class RollingWriter:
         with self._stack:
             self._writing.close()
             size = self._file.tell()
+        if size >= self._size / 2:  # A smaller one may yet be joined, and never need the disk.
+            storage.start_sync(path)
         self._done.append(Part(path, size))
 
 
