@@ -88,9 +88,10 @@ def occurring(text: pa.StringArray, characters: str) -> list[str]:
 
 
 def translated(text: pa.StringArray, table: bytes) -> pa.StringArray:
-    """With each byte replaced, as by `bytes.translate`."""
+    """With each byte replaced, as by `bytes.translate`, which would hold Python's lock."""
     valid = text.is_valid().buffers()[1] if text.null_count else None
-    return strings(pa.py_buffer(content(text).to_pybytes().translate(table)), offsets(text), valid)
+    new, old = (pa.array(np.frombuffer(each, np.uint8)) for each in (table, content(text)))
+    return strings(pc.take(new, old, boundscheck=False).buffers()[1], offsets(text), valid)
 
 
 def is_ascii(text: pa.StringArray) -> bool:

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Generic, TypeVar
 
@@ -17,6 +17,10 @@ _COPY = re.compile(rf"^(?:{_COPY_WORDS})(?: of)?[ _-]|(?:[ _-](?:{_COPY_WORDS})|
 
 def fold(name: str) -> str:
     return name.strip().casefold()
+
+
+def fold_each(names: Iterable[str]) -> Iterator[str]:
+    return map(str.casefold, map(str.strip, names))
 
 
 def skeleton(name: str) -> str:

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import (
@@ -23,6 +24,16 @@ _MEANT_FOR = {
     "PortableRunner": ["--job_endpoint"],
 }
 """Whoever passes one of these expects the job to run elsewhere."""
+
+
+class KeptViews(PipelineOptions):
+    """Beam parses the flags again for each view, and asks for hundreds as it builds a graph."""
+
+    def view_as(self, cls: type[PipelineOptions]) -> Any:
+        views = vars(self).setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
 
 
 def parse_options(flags: Sequence[str]) -> PipelineOptions:

@@ -22,7 +22,7 @@ from beam_xform.errors import JobError, RunError, SchemaChanged, guard, invalid
 from beam_xform.monitor import Monitor
 from beam_xform.pipeline.flink import Flink
 from beam_xform.pipeline.following import streaming_graph
-from beam_xform.pipeline.options import LOCAL_RUNNERS, for_streaming, runner_name
+from beam_xform.pipeline.options import LOCAL_RUNNERS, KeptViews, for_streaming, runner_name
 from beam_xform.pipeline.replicate import replication_graph
 from beam_xform.plan import Plan
 from beam_xform.plan.state import State
@@ -120,7 +120,7 @@ def new_pipeline(options: PipelineOptions) -> beam.Pipeline:
         chosen = any("direct_num_workers" in flag for flag in options._flags)
         if not chosen or not direct.direct_num_workers:
             direct.direct_num_workers = cores()
-        return beam.Pipeline(FnApiRunner(), options)
+        return beam.Pipeline(FnApiRunner(), options.view_as(KeptViews))
     name = runner_name(options)
     if name == "dataflow":
         storage.check_gcp_extra("Dataflow")

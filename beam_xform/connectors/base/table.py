@@ -54,7 +54,7 @@ class Request:
 
     def mentioned(self, words: Collection[str]) -> set[str]:
         """Those that `mentions` is true of. It is quicker for many."""
-        return set(compress(words, map(self._mentioned.__contains__, map(names.fold, words))))
+        return set(compress(words, map(self._mentioned.__contains__, names.fold_each(words))))
 
     def declaration(self, column: str) -> spec.Column | None:
         alike = self._listed.get(names.fold(column), [])

@@ -1,6 +1,7 @@
 """Turns values into keyed digests, which may leave the worker that read the values."""
 
-from collections.abc import Sequence
+import string
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -21,8 +22,9 @@ _DATE_OR_AMOUNT = r"^\d{4}-\d\d-\d\d|^-?\d+\.\d+$"
 _COMMONPLACE = r"^(?:-?0*\d{1,8}(?:\.\d+)?|.{1,2}|true|false)$"
 _DAY = r"^\d{4}-\d\d-\d\d(?:t00:00:00|$)"
 _PROSE = r"\p{L}\s+\p{L}|\p{Han}{4}"
+_PADDING = " '"
 _CACHED_BYTES = 1 << 16
-_COUNTED = pa.schema({"field": pa.uint32(), "text": pa.large_string(), "cells": pa.uint32()})
+_COUNTED = pa.schema({"field": pa.uint32(), "text": pa.string(), "cells": pa.uint32()})
 
 Fields = Sequence[tuple[int, pa.Table]]
 """Each field's number, and its pieces of text."""
@@ -59,7 +61,7 @@ def of_protected(fields: Fields, key: bytes) -> Records:
         .then(Sort.DAY.value)
         .otherwise(Sort.ORDINARY.value)
     )
-    values = _comparable([_counted(*field) for field in fields])
+    values = _frame(_comparable(_counted(*field)) for field in fields)
     is_email = values["text"].str.contains(EMAIL)  # These are spared the other searches.
     emails = _records(values.filter(is_email), pl.lit(Sort.DISTINCTIVE.value), key)
     return np.concatenate([emails, _records(values.filter(~is_email), sort, key)])
@@ -72,14 +74,16 @@ def of_found(fields: Fields, key: bytes) -> tuple[Records, list[int]]:
     """
     counted, text = [_counted(*field) for field in fields], pl.col("text")
     # Pseudonyms and numbers are most of the text in a target, and have no parts to search.
-    divisible = pl.DataFrame(_together([each for each in counted if not _is_alphanumeric(each)]))
-    prose = divisible["field"].filter(divisible["text"].str.contains(_PROSE)).unique()
-    if len(holders := divisible.filter(text.str.contains(_MAY_HOLD_IDENTIFIER))):
+    divisible = [each for each in counted if not _is_alphanumeric(each["text"])]
+    spaced = _frame(each for each in divisible if _may_be_prose(each["text"]))
+    prose = spaced["field"].filter(spaced["text"].str.contains(_PROSE)).unique()
+    if len(holders := _frame(divisible).filter(text.str.contains(_MAY_HOLD_IDENTIFIER))):
         within = holders.with_columns(whole=text, text=text.str.extract_all(_IDENTIFIER))
         within = within.explode("text").filter(text != pl.col("whole"))
         within = within.group_by("field", "text").agg(pl.sum("cells"))
-        counted.append(within.to_arrow().cast(_COUNTED))
-    return _records(_comparable(counted), pl.lit(Sort.FOUND.value), key), prose.to_list()
+        counted += within.to_arrow().cast(_COUNTED).to_batches()
+    found = _frame(map(_comparable, counted))
+    return _records(found, pl.lit(Sort.FOUND.value), key), prose.to_list()
 
 
 def of_groups(number: int, keys: pa.StringArray, key: bytes) -> Records:
@@ -87,39 +91,44 @@ def of_groups(number: int, keys: pa.StringArray, key: bytes) -> Records:
     return _records(counted.with_columns(field=number), pl.lit(Sort.GROUP.value), key)
 
 
-def _counted(number: int, pieces: pa.Table) -> pa.Table:
+def _counted(number: int, pieces: pa.Table) -> pa.RecordBatch:
     """A field's texts, each with how many cells it stands for. One may be listed more than once."""
-    text = pieces["text"].drop_null().combine_chunks()
+    text = arrays.single_batch(pieces)["text"].drop_null().cast(pa.string())
     if arrays.repeats_much(text):
         text, cells = text.value_counts().flatten()
     else:
         cells = np.ones(len(text), np.uint32)
-    return pa.table([np.full(len(text), number, np.uint32), text, cells], schema=_COUNTED)
+    return pa.record_batch([np.full(len(text), number, np.uint32), text, cells], schema=_COUNTED)
 
 
-def _together(counted: Sequence[pa.Table]) -> pa.Table:
+def _frame(counted: Iterable[pa.RecordBatch]) -> pl.DataFrame:
     """A call to Polars costs more than a small table's rows do, so all fields share each call."""
-    return pa.concat_tables([_COUNTED.empty_table(), *counted]).combine_chunks()
+    return pl.DataFrame(pa.Table.from_batches(counted, _COUNTED))
 
 
-def _is_alphanumeric(counted: pa.Table) -> bool:
-    """Whether the field has only ASCII letters and digits."""
-    text = counted["text"].combine_chunks().cast(pa.string())
+def _is_alphanumeric(text: pa.StringArray) -> bool:
+    """Whether it has only ASCII letters and digits."""
     codes = np.frombuffer(arrays.content(text), np.uint8)
     steps = np.split(codes, range(_CACHED_BYTES, len(codes), _CACHED_BYTES))
     # Bytes are unsigned, so those below a range wrap around to above it.
     return all(((b - ord("0") < 10) | ((b | 32) - ord("a") < 26)).all() for b in steps)
 
 
-def _comparable(counted: Sequence[pa.Table]) -> pl.DataFrame:
+def _may_be_prose(text: pa.StringArray) -> bool:
+    return bool(not arrays.is_ascii(text) or arrays.occurring(text, string.whitespace))
+
+
+def _comparable(counted: pa.RecordBatch) -> pa.RecordBatch:
     """Without padding, and in lower case. Arrow is far quicker, but knows only ASCII's cases."""
-    whole = _together(counted)
-    text = pc.ascii_lower(pc.ascii_trim(whole["text"], " '"))
-    frame = pl.DataFrame(whole.set_column(1, "text", text))
-    if (is_foreign := pl.Series(pc.invert(pc.string_is_ascii(text)))).any():
-        foreign = frame.filter(is_foreign).with_columns(pl.col("text").str.to_lowercase())
-        frame = pl.concat([frame.filter(~is_foreign), foreign])
-    return frame.filter(pl.col("text") != "")
+    text = counted["text"]
+    if arrays.occurring(text, _PADDING):
+        text = pc.ascii_trim(text, _PADDING)
+    if arrays.is_ascii(text):
+        text = pc.ascii_lower(text)
+    else:
+        text = pl.Series(text).str.to_lowercase().to_arrow().cast(pa.string())
+    counted, is_empty = counted.set_column(1, "text", text), pc.equal(pc.binary_length(text), 0)
+    return counted.filter(pc.invert(is_empty)) if is_empty.true_count else counted
 
 
 def _records(counted: pl.DataFrame, sort: pl.Expr, key: bytes) -> Records:
@@ -130,7 +139,9 @@ def _records(counted: pl.DataFrame, sort: pl.Expr, key: bytes) -> Records:
     frame = counted.select("field", "cells", sort=sort, **hashes)
     blocks = np.column_stack([frame[name].to_numpy() for name in hashes])
     cipher = Cipher(algorithms.AES(key[:16]), modes.ECB()).encryptor()
-    halves = np.frombuffer(cipher.update(blocks.tobytes()), np.uint64)
+    room = np.empty(blocks.size + 2, np.uint64)  # The cipher asks for a block to spare.
+    cipher.update_into(blocks.ravel().view(np.uint8).data, room.view(np.uint8).data)
+    halves = room[:-2]
     records = np.empty(len(frame), RECORD)
     records["high"], records["low"] = halves[::2], halves[1::2]
     for name in ("field", "cells", "sort"):

@@ -20,6 +20,7 @@ MANY = 5
 """A column that shares fewer values than this is no copy, however few values it has."""
 _WIDESPREAD = 20
 """A commonplace value in more protected fields than this is compared only where names agree."""
+_MARKS = 1 << 21
 _DIGEST = ["high", "low"]
 
 Evidence = Counter[tuple[Any, ...]]
@@ -36,7 +37,7 @@ class Leaks:
         """What one bucket shows: each field's distinct values, and each pair's shared ones."""
         if not len(records):
             return Counter()
-        is_repeated = _is_repeated(records["high"].copy())
+        is_repeated = _may_be_repeated(records["high"])
         some = records.compress(is_repeated)
         frame = pl.DataFrame({name: some[name].copy() for name in records.dtype.names or ()})
         repeated = frame.group_by("field", "sort", *_DIGEST).agg(pl.sum("cells"))
@@ -120,11 +121,12 @@ class Leaks:
         return clear.explode("name").join(secret, on="name").drop("name")
 
 
-def _is_repeated(numbers: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    """Sorting is several times as fast as a hash table of all the numbers."""
-    ordered = np.sort(numbers)
-    repeats = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    return pl.Series(numbers).is_in(repeats.implode()).to_numpy()
+def _may_be_repeated(digests: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """True for each that occurs twice, and for a few more. A hash table of all is far slower."""
+    short = digests.astype(np.uint32)
+    ordered, marked = np.sort(short), np.zeros(_MARKS, np.bool_)
+    marked[ordered[1:][ordered[1:] == ordered[:-1]] % _MARKS] = True
+    return marked[short % _MARKS]
 
 
 def _own_name(protected: Field) -> str:

@@ -27,10 +27,12 @@ def sums(batch: pa.RecordBatch, key: bytes) -> Sums:
 
 
 def _comparable(values: pa.Array) -> pa.Array:
-    """JSON spells every type exactly, but text and integers are quicker to hash as they are."""
+    """JSON spells every type exactly, but some are quicker to hash as they are."""
     values = arrays.plain(values)
-    is_simple = pa.types.is_string(values.type) or pa.types.is_integer(values.type)
-    return values if is_simple else as_json(values)
+    kind = values.type
+    if pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
+        return values.view(pa.binary(kind.byte_width))
+    return values if pa.types.is_string(kind) or pa.types.is_integer(kind) else as_json(values)
 
 
 def _sum(digests: pl.Series) -> int:

@@ -14,7 +14,7 @@ EMAIL = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 _IS_NESTED = r"^[\[{]"
 _JSON_STRING = r'"(?:[^"\\]|\\.)*"(?:\s*:)?'
 _LIST_ITEM = r'"(?:[^"\\]|\\.)*"|[^\[\]{},:"]+'
-_PIECES = pa.schema({"at": pa.int64(), "text": pa.large_string()})
+_PIECES = pa.schema({"at": pa.int64(), "text": pa.string()})
 
 
 def holds_text(kind: pa.DataType) -> bool:

@@ -62,13 +62,12 @@ class _Candidate:
     """The first rows of a file, as one of the possible delimiters divides them."""
 
     def __init__(self, text: bytes, start: int, dialect: Dialect, request: Request) -> None:
-        self.dialect = dialect.fitted_to(text[start:])
-        records = self.dialect.leading_records(text[start:])
+        self.dialect = dialect.fitted_to(rest := text[start:])
+        records = self.dialect.leading_records(rest)
         ends = list(accumulate(map(len, records), initial=start))
         rows = map(_Row, (_cells(record, self.dialect) for record in records), ends, ends[1:])
-        self.rows = [row for row in rows if row.filled]
-        mentioned = set().union(*(row.cells for row in self.rows))
-        mentioned = request.mentioned(mentioned - {""})
+        self.rows = [row for row in rows if any(row.cells)]
+        mentioned = request.mentioned(set().union(*(row.cells for row in self.rows)) - {""})
         self.known_names = [len(mentioned.intersection(row.cells)) for row in self.rows]
 
     def header(self, header_is_first: bool) -> int:

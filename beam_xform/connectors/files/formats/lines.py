@@ -21,6 +21,7 @@ from beam_xform.model.chunk import Lines, Reject, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
 MAX_ROW_BYTES = 32 << 20
+_CACHED_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ Boundary = Callable[[bytes, bool], int]
 
 
 def count_lines(text: bytes, end: int | None = None) -> int:
-    codes, step = np.frombuffer(text, np.uint8)[:end], 1 << 20  # A step stays in the CPU's cache.
+    codes, step = np.frombuffer(text, np.uint8)[:end], _CACHED_BYTES
     feeds = sum(
         int(np.count_nonzero(codes[at : at + step] == ord("\n")))
         for at in range(0, len(codes), step)
@@ -94,26 +95,37 @@ class LineReader(Reader):
         """Divides the file between records, unless it can only be read from its start."""
         if is_gzip(path) or not self.is_utf_8 or storage.version(path)[0] <= base.CHUNK_BYTES:
             yield rest
-        else:
-            yield from (span for span, _ in self._scan(path, rest, boundary))
+            return
+        # One worker does this while the others wait, so its steps stay in the CPU's cache.
+        steps = self._scan(path, rest, boundary, min(_CACHED_BYTES, base.CHUNK_BYTES))
+        first, length = None, 0
+        for span, _ in steps:
+            first, length = first or span, length + (span.length or 0)
+            if length + _CACHED_BYTES > base.CHUNK_BYTES:
+                yield replace(first, length=length)
+                first, length = None, 0
+        if first:
+            yield replace(first, length=length)
 
     def blocks(self, path: str, span: Span, boundary: Boundary) -> Iterator[tuple[int, bytes]]:
         """The span in blocks of whole records, each with the number of its first line."""
         if span.length is None:
-            for found, text in self._scan(path, span, boundary):
+            for found, text in self._scan(path, span, boundary, base.CHUNK_BYTES):
                 yield found.line, text[: found.length]
         else:
             with self.text(path) as stream:
                 stream.seek(span.offset)
                 yield span.line, stream.read(span.length)
 
-    def _scan(self, path: str, rest: Span, boundary: Boundary) -> Iterator[tuple[Span, bytes]]:
+    def _scan(
+        self, path: str, rest: Span, boundary: Boundary, step: int
+    ) -> Iterator[tuple[Span, bytes]]:
         offset, line, text = rest.offset, rest.line, b""
         with self.text(path) as stream:
             stream.read(offset)
             while True:
                 # Never more than one byte over the limit, so that no longer row can end in `text`.
-                more = stream.read(min(base.CHUNK_BYTES, MAX_ROW_BYTES + 1 - len(text)))
+                more = stream.read(min(max(step, len(text)), MAX_ROW_BYTES + 1 - len(text)))
                 text += more
                 try:
                     end = boundary(text, not more)
