@@ -16,6 +16,8 @@ from beam_xform.cli.common import (
 
 # Arrow's allocator would reserve 1 GiB at once, which counts against a cap such as `ulimit -d`.
 os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
+# It would also give freed memory back within a second, only to ask for it with the next chunk.
+os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

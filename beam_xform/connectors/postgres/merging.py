@@ -23,7 +23,7 @@ from beam_xform.connectors.changes.stops import (
 )
 from beam_xform.connectors.postgres import copy
 from beam_xform.connectors.postgres.reshaping import reshape
-from beam_xform.connectors.postgres.schema import Schema
+from beam_xform.connectors.postgres.schema import NO_VACUUM, Schema
 from beam_xform.connectors.sql.definition import OWN_PREFIX
 from beam_xform.connectors.sql.target import (
     OWN_COMMENT,
@@ -50,7 +50,7 @@ _SCANNING_JOINS = "SET LOCAL enable_hashjoin TO {0}; SET LOCAL enable_mergejoin 
 def begin(schema: Schema, staging: str) -> None:
     schema.session.rows(
         f"CREATE UNLOGGED TABLE IF NOT EXISTS {schema.qualified(staging)}"
-        " (attempt bigint PRIMARY KEY, changes bytea);"
+        f" (attempt bigint PRIMARY KEY, changes bytea) {NO_VACUUM};"
         f"ALTER TABLE {schema.qualified(staging)} ALTER changes SET STORAGE EXTERNAL"
     )
 
@@ -164,7 +164,19 @@ class _Merge:
         if not (self._is_bare and net.inserted.true_count) or net.missing:
             return False
         keys = net.rows.select(self._table.keys.primary).filter(net.inserted)
-        return not self._count(self._as_keys(keys), "true")
+        return self._are_apart(keys) or not self._count(self._as_keys(keys), "true")
+
+    def _are_apart(self, keys: pa.RecordBatch) -> bool:
+        """Whether the table has no key in their range, as when a sequence gives them out."""
+        values, column = keys.column(0), identifier(keys.schema.names[0])
+        if not pa.types.is_integer(values.type):
+            return False
+        least, most = (end.as_py() for end in (pc.min(values), pc.max(values)))
+        # The order makes the server use the index, whatever its statistics say.
+        return not self._session.rows(
+            f"SELECT 1 FROM {self._relation} WHERE {column} BETWEEN {least} AND {most}"
+            f" ORDER BY {column} LIMIT 1"
+        )
 
     def _as_keys(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         return {key: batch[name] for name, key in self._keys.items()}

@@ -99,7 +99,7 @@ def put_in_place(
             raise RunError(found.message)
         staged = staging_name(table.name, run)
         discard_retries(schema, staged, staged_table, report)
-        _add_keys(schema, staged, table)
+        _finish(schema, staged, table)
         old, new = schema.present(table.name), schema.present(staged)
         assert new, "it was just finished"
         is_kept = old and (
@@ -140,8 +140,9 @@ def naming_the_key(table: OutputTable) -> Iterator[None]:
         raise
 
 
-def _add_keys(schema: Schema, staged: str, table: OutputTable) -> None:
-    changes = [f"DROP COLUMN {ATTEMPT}", *(f"ADD {key}" for key in constraints(table))]
+def _finish(schema: Schema, staged: str, table: OutputTable) -> None:
+    changes = [f"DROP COLUMN {ATTEMPT}", "RESET (autovacuum_enabled)"]
+    changes += (f"ADD {key}" for key in constraints(table))
     with naming_the_key(table):
         schema.session.rows(f"ALTER TABLE {schema.qualified(staged)} {', '.join(changes)}")
     schema.claim_unique(staged, [sql for sql, _, _ in schema.unique_constraints(staged)])

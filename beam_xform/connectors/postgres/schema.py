@@ -12,6 +12,8 @@ from beam_xform.errors import invalid
 from beam_xform.model import names
 
 LONGEST_NAME = 63
+NO_VACUUM = "WITH (autovacuum_enabled = off)"
+"""For staging tables. A vacuum would slow their loading, and the commit has to wait it out."""
 
 _PRESENT = """
 SELECT c.relkind = 'r' AND NOT c.relispartition, pg_has_role(c.relowner, 'USAGE'),

@@ -19,7 +19,7 @@ from beam_xform.connectors.base import (
 from beam_xform.connectors.changes.merging import superseded
 from beam_xform.connectors.postgres import appending, catalogue, columns, copy, merging, replacing
 from beam_xform.connectors.postgres.database import Postgres
-from beam_xform.connectors.postgres.schema import LONGEST_NAME, Schema, staging_name
+from beam_xform.connectors.postgres.schema import LONGEST_NAME, NO_VACUUM, Schema, staging_name
 from beam_xform.connectors.sql.database import Session
 from beam_xform.connectors.sql.definition import Column
 from beam_xform.connectors.sql.source import DatabaseSource
@@ -133,6 +133,7 @@ class PostgresTarget(ServerTarget[Postgres]):
                     members = [*self.column_definitions(table), f"{replacing.ATTEMPT} bigint"]
                     schema.session.rows(
                         f"CREATE {self.staging_kind} IF NOT EXISTS {staging} ({', '.join(members)})"
+                        f" {NO_VACUUM}"
                     )
             schema.session.commit()
 

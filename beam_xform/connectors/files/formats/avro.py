@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import fastavro
 import numpy as np
@@ -29,6 +29,8 @@ from beam_xform.model.findings import Note
 from beam_xform.model.names import quote
 
 _ROWS_PER_BLOCK = 16_384
+_MARKER_BYTES = 16
+"""The sync marker that ends each block. fastavro checks it when the block is read."""
 
 
 @dataclass(frozen=True)
@@ -69,18 +71,14 @@ class AvroReader(Reader):
 
     def split(self, path: str) -> Iterator[_Span]:
         with _opened(path) as file:
-            blocks = fastavro.block_reader(file)
-            row_bytes = _least_row_bytes(_row_schema(blocks)[1])
+            row_bytes = _least_row_bytes(_row_schema(fastavro.block_reader(file))[1])
             start = end = file.tell()
-            size = rows = before = 0
-            for block in blocks:
-                end, rows = block.offset + block.size, rows + block.num_records
-                size += _size(block, row_bytes)
-                if size >= base.CHUNK_BYTES:
+            rows = before = 0
+            for count, end in _skimmed(file, storage.version(path)[0]):
+                rows += count
+                if max(end - start, (rows - before) * row_bytes) >= base.CHUNK_BYTES:
                     yield _Span(start, end, before)
-                    start, size, before = end, 0, rows
-            if end != storage.version(path)[0]:
-                raise EOFError
+                    start, before = end, rows
             if end > start:
                 yield _Span(start, end, before)
 
@@ -98,6 +96,16 @@ class AvroReader(Reader):
                 yield Rows(batch, left_behind=left_behind, lines=lines)
 
 
+def _skimmed(file: BinaryIO, length: int) -> Iterator[tuple[int, int]]:
+    """Each block's number of rows and its end, without the time that decompressing it takes."""
+    while file.tell() < length:
+        rows, size = (cast(int, fastavro.schemaless_reader(file, "long")) for _ in range(2))
+        if rows < 0 or not 0 <= size <= length - file.tell() - _MARKER_BYTES:
+            raise EOFError
+        file.read(size + _MARKER_BYTES)  # A seek would keep a bucket from reading ahead.
+        yield rows, file.tell()
+
+
 def _least_row_bytes(schema: pa.Schema) -> int:
     """A NULL is one byte in Avro, but takes the whole width of its type in Arrow."""
     return int(pa.nulls(64, pa.struct(schema)).nbytes // 64)
@@ -111,18 +119,23 @@ def _size(block: Any, row_bytes: int) -> int:
 def _chunks(
     blocks: fastavro.block_reader, end: int, decoding: Schema, row_bytes: int
 ) -> Iterator[list[Any]]:
-    """The blocks up to that offset, together, but for the parts of one that is too large."""
-    small = []
+    """The blocks up to that offset, in groups of about a chunk. One that is too large is cut."""
+    waiting: list[Any] = []
+    held = 0
     for block in blocks:
-        if _size(block, row_bytes) <= base.MAX_CHUNK_BYTES:
-            small.append(block)
-        else:  # It is the span's last, so the order of the rows is kept.
-            yield from filter(None, [small])
+        size = _size(block, row_bytes)
+        if waiting and held + size > base.CHUNK_BYTES:
+            yield waiting
+            waiting, held = [], 0
+        if size > base.MAX_CHUNK_BYTES:
             yield from ([part] for part in _parts(block, decoding, row_bytes))
-            return
+        else:
+            waiting.append(block)
+            held += size
         if block.offset + block.size >= end:
             break
-    yield small
+    if waiting:
+        yield waiting
 
 
 def _parts(block: Any, decoding: Schema, row_bytes: int) -> Iterator[Block]:
