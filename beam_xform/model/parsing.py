@@ -24,6 +24,7 @@ _TYPES = {
 }
 _ZONED = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)\s*$")
 _SEPARATED_NUMBER = r"^[+-]?\d*([.,'’_\pZ]\d+)+$"  # noqa: RUF001
+_IS_NOT_ZERO = r"^[^eE]*[1-9]"
 _DOUBLE_DIGITS = 17
 DECIMAL_DIGITS = 38
 """The most that 128 bits hold."""
@@ -175,20 +176,25 @@ def _strptime(text: pa.StringArray, kind: pa.DataType, date_format: str) -> pa.A
 
 
 def _check_magnitude(text: pa.StringArray, kind: pa.DataType) -> None:
-    """Arrow refuses a decimal that is a little too large, but a far larger one may wrap around."""
+    """Arrow refuses a decimal that is a little too large or too small, but a far larger one may
+    wrap around, and a far smaller one become 0."""
     whole_digits = kind.precision - kind.scale
     longest = pc.max(pc.binary_length(text)).as_py() or 0
     if longest + kind.scale <= DECIMAL_DIGITS and not arrays.occurring(text, "eE"):
         return
     # The margin lets a double round the largest decimal up, and is below where wrapping starts.
-    if pc.greater(pc.abs(text.cast(pa.float64())), 1.5 * 10.0**whole_digits).true_count:
+    magnitudes = pc.abs(text.cast(pa.float64()))
+    if pc.greater(magnitudes, 1.5 * 10.0**whole_digits).true_count:
         raise ValueError("too large")
+    tiny = text.filter(pc.less(magnitudes, 0.5 * 10.0**-kind.scale))
+    if pc.match_substring_regex(tiny, _IS_NOT_ZERO).true_count:
+        raise ValueError("too small")
 
 
 def _check_precision(text: pa.StringArray, doubles: pa.DoubleArray) -> None:
     """Refuse what a double would round: more range or more digits than it has."""
     extreme = text.filter(pc.or_(pc.is_inf(doubles), pc.equal(doubles, 0)))
-    if pc.match_substring_regex(extreme, r"^[^eE]*[1-9]").true_count:
+    if pc.match_substring_regex(extreme, _IS_NOT_ZERO).true_count:
         raise ValueError("too large or too small")
     long = pc.greater(pc.binary_length(text), 15)
     text, magnitudes = text.filter(long), pc.abs(doubles.filter(long))

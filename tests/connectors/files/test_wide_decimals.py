@@ -1,4 +1,4 @@
-"""Arrow lets a number wrap around when it is far too large for its decimal."""
+"""Arrow lets a number wrap around when it is far too large for its decimal, or far too small."""
 
 from decimal import Decimal
 
@@ -30,7 +30,16 @@ def test_a_number_that_is_too_large_is_refused(project, suffix, kind, number):
 
 
 @pytest.mark.parametrize("suffix", LAYOUTS)
-@pytest.mark.parametrize("number", [f"-{'9' * 20}.{'9' * 18}", "1.5E19"])
-def test_the_largest_numbers_are_read(project, suffix, number):
+@pytest.mark.parametrize(
+    ("kind", "number"),
+    [("decimal(38,0)", "1e-39"), ("decimal(5,2)", "-1E-41"), ("decimal(5,2)", f"0.{'0' * 40}1")],
+)
+def test_a_number_that_is_too_small_is_not_read_as_zero(project, suffix, kind, number):
+    assert "cannot be read as decimal" in job(project, suffix, kind, number).failure(1)
+
+
+@pytest.mark.parametrize("suffix", LAYOUTS)
+@pytest.mark.parametrize("number", ["0e-10", "1e-18", f"-{'9' * 20}.{'9' * 18}", "1.5E19"])
+def test_the_largest_and_the_smallest_numbers_are_read(project, suffix, number):
     job(project, suffix, "decimal(38,18)", number).run()
     assert project.rows() == [{"v": 1}, {"v": Decimal(number)}]

@@ -4,14 +4,19 @@ Arrow is lenient in places and its errors quote values. So it only takes blocks 
 doubt, and leaves the others to the general parser.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import json
 
 from beam_xform.model import arrays, parsing
 
 _BLOCK_BYTES = 1 << 18
 """Small enough for the CPU's cache. Arrow refuses a line that is longer."""
+_TINY, _ZEROS = re.compile(rb"-(?<=[eE]-)\d\d+\s*[,}]"), b"0" * 30
+"""Signs of a number so far below a decimal's scale that Arrow may read it as 0."""
 
 
 def is_read_exactly(kind: pa.DataType) -> bool:
@@ -38,4 +43,10 @@ def read(text: bytes, keys: pa.Schema) -> pa.RecordBatch | None:
         batch.validate(full=True)  # Only this checks UTF-8, and the digits of a decimal.
     except pa.ArrowException:
         return None
+    if any(map(_has_decimal_zero, batch.columns)) and (_TINY.search(text) or _ZEROS in text):
+        return None
     return batch if batch.num_rows == len(starts) else None
+
+
+def _has_decimal_zero(values: pa.Array) -> bool:
+    return bool(pa.types.is_decimal(values.type) and pc.equal(pc.sign(values), 0).true_count)
