@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 
 from beam_xform import storage
+from beam_xform.connectors.base import Joiner, OutputTable
 from beam_xform.connectors.files.formats.base import Writer
 
 DEFAULT_SIZE = 128_000_000
@@ -22,6 +24,21 @@ class Part(NamedTuple):
     size: int
     partition: str = ""
     """Its folders below the table's, such as `year=2024/country=DE`."""
+
+
+@dataclass(frozen=True)
+class SizedJoiner(Joiner):
+    output: OutputTable
+    asked_size: int | None
+
+    @property
+    def size(self) -> int:
+        return self.asked_size or DEFAULT_SIZE
+
+    @property
+    def joins(self) -> bool:
+        """Joining writes rows a second time, so it is done only for a job that asks."""
+        return bool(self.asked_size or self.output.partition_by)
 
 
 class RollingWriter:

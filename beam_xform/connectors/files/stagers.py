@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from beam_xform import storage
-from beam_xform.connectors.base import Joiner, OutputTable, PartGroup, StagedTable, Stager
+from beam_xform.connectors.base import PartGroup, StagedTable, Stager
 from beam_xform.connectors.files import change_log, partitioning
 from beam_xform.connectors.files.formats.base import Writer, gathered
 from beam_xform.connectors.files.parts import (
-    DEFAULT_SIZE,
     HELD_BYTES,
     Part,
     RollingWriter,
+    SizedJoiner,
     join,
     to_join,
 )
@@ -37,23 +37,12 @@ class PartitionedTable(StagedTable):
 
 
 @dataclass(frozen=True)
-class PartMaker(Joiner):
+class PartMaker(SizedJoiner):
     staging: Staging
-    table: OutputTable
     writer: Writer
-    asked_size: int | None
-
-    @property
-    def size(self) -> int:
-        return self.asked_size or DEFAULT_SIZE
-
-    @property
-    def joins(self) -> bool:
-        """Joining writes rows a second time, so it is done only for a job that asks."""
-        return bool(self.asked_size or self.table.partition_by)
 
     def stager(self) -> Stager:
-        return _PartitionStager(self) if self.table.partition_by else _PlainStager(self)
+        return _PartitionStager(self) if self.output.partition_by else _PlainStager(self)
 
     def new_writer(self) -> RollingWriter:
         return RollingWriter(self.writer, self.size, self.staging.new_path)
@@ -91,7 +80,7 @@ class PartMaker(Joiner):
         for listed in storage.each(manifests, self._manifest):
             for part in listed:
                 by_partition[part.partition].append(part)
-        partitioning.check_count(self.table, by_partition)
+        partitioning.check_count(self.output, by_partition)
         return [
             (partition, tuple(part.path for part in group))
             for partition, own in sorted(by_partition.items())
@@ -110,7 +99,7 @@ class _PlainStager(Stager):
         self._maker, self._writer = maker, maker.new_writer()
 
     def add(self, chunk: Chunk) -> None:
-        table = self._maker.table
+        table = self._maker.output
         self._writer.write(change_log.rows(table, chunk) if table.takes_changes else chunk.batch)
 
     def close(self) -> list[str]:
@@ -129,7 +118,7 @@ class _PartitionStager(Stager):
         self._written: list[Part] = []
 
     def add(self, chunk: Chunk) -> None:
-        table, batch = self._maker.table, chunk.batch
+        table, batch = self._maker.output, chunk.batch
         divided = partitioning.divided(table, batch)
         self._seen.update(divided)
         partitioning.check_count(table, self._seen)

@@ -197,7 +197,7 @@ class FileTarget(Target):
         if self.destination.file or write.mode is WriteMode.LOG:
             return None
         staging = Staging(self.destination, write.run)
-        return PartMaker(staging, table, self._writer(table), self.settings.part_size)
+        return PartMaker(table, self.settings.part_size, staging, self._writer(table))
 
     def _finished(self, write: Write, staged: StagedTable) -> StagedTable:
         maker = self._part_maker(write, staged.table)

@@ -123,7 +123,7 @@ class Commit:
             raise missing_table(output)
         if RUN not in table.properties and not write.overwrites:
             raise RunError(foreign_tables([output.name]))
-        staging = Staging(self.namespace, write, output, self.asked_size)
+        staging = Staging(output, self.asked_size, self.namespace, write)
         if not is_merge:
             return _of_files(staging, staged, table)
         keeps_rows = output.reshape is not Reshape.REMAKE and bool(

@@ -10,17 +10,9 @@ from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table
 
 from beam_xform import storage
-from beam_xform.connectors.base import (
-    Joiner,
-    OutputTable,
-    PartGroup,
-    StagedTable,
-    Stager,
-    Write,
-    WriteMode,
-)
+from beam_xform.connectors.base import PartGroup, StagedTable, Stager, Write, WriteMode
 from beam_xform.connectors.changes.stops import missing_table
-from beam_xform.connectors.files.parts import DEFAULT_SIZE, Part, to_join
+from beam_xform.connectors.files.parts import Part, SizedJoiner, to_join
 from beam_xform.connectors.iceberg import columns
 from beam_xform.connectors.iceberg.layout import Layout
 from beam_xform.connectors.iceberg.namespace import Namespace, asking
@@ -31,22 +23,11 @@ from beam_xform.model.chunk import Chunk
 
 
 @dataclass(frozen=True)
-class Staging(Joiner):
+class Staging(SizedJoiner):
     """One table's, in one run. Each part is a manifest that lists data files."""
 
     namespace: Namespace
     write: Write
-    output: OutputTable
-    asked_size: int | None
-
-    @property
-    def size(self) -> int:
-        return self.asked_size or DEFAULT_SIZE
-
-    @property
-    def joins(self) -> bool:
-        """Joining writes rows a second time, so it is done only for a job that asks."""
-        return bool(self.asked_size or self.output.partition_by)
 
     @property
     def keeps_rows(self) -> bool:

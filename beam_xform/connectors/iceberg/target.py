@@ -178,7 +178,7 @@ class IcebergTarget(Target):
         return columns.stored(batch)
 
     def _staging(self, write: Write, table: OutputTable) -> Staging:
-        return Staging(self.namespace, write, table, self.settings.part_size)
+        return Staging(table, self.settings.part_size, self.namespace, write)
 
     def _create(self, table: OutputTable, properties: Mapping[str, str]) -> None:
         namespace = self.namespace

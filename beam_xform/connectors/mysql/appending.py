@@ -4,9 +4,9 @@ No transaction can include a new table. So the tables that keep their rows get t
 transaction, and the others are then swapped in together with a copy of the records.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 
-from beam_xform.connectors.base import OutputTable, Record, Report, StagedTable, Write
+from beam_xform.connectors.base import Report, StagedTable, Write
 from beam_xform.connectors.mysql import replacing, runs, staging
 from beam_xform.connectors.mysql.schema import Schema, working_name
 from beam_xform.connectors.records import still_due
@@ -19,20 +19,10 @@ def begin(schema: Schema) -> None:
     schema.create(TAKEN, taken.members("longtext"))
 
 
-def records(schema: Schema, tables: Iterable[str]) -> dict[str, Record]:
-    return Taken(schema.session).records(_own(schema, tables)) if schema.present(TAKEN) else {}
-
-
-def growing(schema: Schema, tables: Sequence[OutputTable]) -> Container[str]:
-    """Those that a run would add to, so that nothing that users have built on them is lost."""
-    own = _own(schema, (table.name for table in tables if table.takes_appends))
-    return Taken(schema.session).runs(own) if own and schema.present(TAKEN) else ()
-
-
 def forget(schema: Schema, tables: Sequence[str]) -> None:
-    if schema.present(TAKEN):
+    if schema.has(TAKEN):
         schema.lock(RUNS)
-        Taken(schema.session).forget(tables)
+        schema.taken.forget(tables)
         schema.session.commit()
 
 
@@ -42,7 +32,7 @@ def commit(
     tables = sorted(staged.table.name for staged in staged_tables)
     for name in tables:
         schema.lock(f"record {schema.spelt(name)}")
-    due = still_due(write, staged_tables, Taken(schema.session).runs(_own(schema, tables)))
+    due = still_due(write, staged_tables, schema.recorded_runs(tables))
     schema.session.commit()  # An open read would hold up another job's swap.
     kept = [staged for staged in due if write.adds_to(staged.table.name)]
     fresh = [staged for staged in due if not write.adds_to(staged.table.name)]
@@ -51,7 +41,7 @@ def commit(
         with staging.naming_the_key(staged.table):
             staging.unload(schema, write.run, staged, report, staged.table.name)
     schema.lock(RUNS)  # It also keeps others from the records while they are copied.
-    Taken(schema.session).add(write, kept)
+    schema.taken.add(write, kept)
     if fresh:
         schema.session.commit()
         _swap(schema, write, fresh, report)
@@ -66,8 +56,3 @@ def _swap(schema: Schema, write: Write, fresh: Sequence[StagedTable], report: Re
     Taken(schema.session, new).add(write, fresh)
     schema.session.commit()
     runs.swap(schema, write.run, tables, report, [(TAKEN, old), (new, TAKEN)])
-
-
-def _own(schema: Schema, tables: Iterable[str]) -> list[str]:
-    """A record says nothing of a table that somebody has dropped, or made anew."""
-    return [name for name in tables if (present := schema.present(name)) and present.is_own]

@@ -11,6 +11,7 @@ from typing import Literal
 from beam_xform.connectors.mysql.database import BAD_VALUE, THIS_TABLE
 from beam_xform.connectors.sql.database import Row, Session
 from beam_xform.connectors.sql.definition import OWN_PREFIX
+from beam_xform.connectors.sql.taken import Keeper, Taken
 from beam_xform.connectors.sql.target import OWN_COMMENT, identifier
 from beam_xform.errors import RunError
 from beam_xform.model import names
@@ -39,7 +40,7 @@ class ExistingTable:
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Keeper):
     session: Session
 
     @cached_property
@@ -65,6 +66,16 @@ class Schema:
     def about(self, table: str, view: str, columns: str, rest: str = "") -> list[Row]:
         sql = f"SELECT {columns} FROM information_schema.{view} WHERE {THIS_TABLE} {rest}"
         return self.session.rows(sql, self.spelt(table), self.spelt(table))
+
+    @property
+    def taken(self) -> Taken:
+        return Taken(self.session)
+
+    def has(self, name: str) -> bool:
+        return self.present(name) is not None
+
+    def is_own(self, name: str) -> bool:
+        return bool((present := self.present(name)) and present.is_own)
 
     def present(self, table: str) -> ExistingTable | None:
         for kind, comment in self.about(table, "tables", "table_type, table_comment"):

@@ -79,7 +79,7 @@ class MySqlTarget(ServerTarget[MySql]):
             elif lacking := list(access.lacking(schema, grants)):
                 yield from lacking
             elif replace or not (merges and "changes" in (runs.last(schema, written) or {})):
-                growing = () if replace else appending.growing(schema, tables)
+                growing = () if replace else schema.growing(tables)
                 anew = [table for table in tables if table.name not in growing]
                 yield from self.obstacles(schema, anew, replace)
             else:
@@ -149,7 +149,7 @@ class MySqlTarget(ServerTarget[MySql]):
 
     def records(self) -> dict[str, Record]:
         with self._schema("read which files have been taken") as schema:
-            return appending.records(schema, self.table_names)
+            return schema.records(self.table_names)
 
     def located(self, session: Session, names: Sequence[str]) -> list[spec.Table]:
         schema = Schema(session)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from beam_xform.connectors.sql.database import Row, Session
 from beam_xform.connectors.sql.definition import OWN_PREFIX
+from beam_xform.connectors.sql.taken import TAKEN, Keeper, Taken
 from beam_xform.connectors.sql.target import OWN_COMMENT, identifier
 from beam_xform.errors import invalid
 from beam_xform.model import names
@@ -72,7 +73,7 @@ class ExistingTable:
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Keeper):
     """The first schema on the search path."""
 
     session: Session
@@ -89,6 +90,13 @@ class Schema:
 
     def has(self, table: str) -> bool:
         return self.session.value("SELECT to_regclass(%s)", self.qualified(table)) is not None
+
+    @property
+    def taken(self) -> Taken:
+        return Taken(self.session, self.qualified(TAKEN).replace("%", "%%"))
+
+    def is_own(self, name: str) -> bool:
+        return bool((present := self.present(name)) and present.is_own)
 
     def present(self, table: str) -> ExistingTable | None:
         rows = self.session.rows(

@@ -88,7 +88,7 @@ class PostgresTarget(ServerTarget[Postgres]):
             elif _overlaps(schema, source, [table.name for table in tables]):
                 yield overlap(self.database.url)
             else:
-                growing = () if replace else appending.growing(schema, tables)
+                growing = () if replace else schema.growing(tables)
                 tables = [table for table in tables if table.name not in growing]
                 goes_on = merges and not replace and "changes" in (self._last(schema) or {})
                 for table in tables:
@@ -162,7 +162,7 @@ class PostgresTarget(ServerTarget[Postgres]):
 
     def records(self) -> dict[str, Record]:
         with self._schema("read which files have been taken") as schema:
-            return appending.records(schema, self.table_names)
+            return schema.records(self.table_names)
 
     def located(self, session: Session, names: Sequence[str]) -> list[spec.Table]:
         schema = Schema(session).name

@@ -1,10 +1,11 @@
 """The table in which a database keeps each table's `Record`. Nothing here commits."""
 
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from beam_xform.connectors import records
-from beam_xform.connectors.base import Record, StagedTable, Write
+from beam_xform.connectors.base import OutputTable, Record, StagedTable, Write
 from beam_xform.connectors.sql.database import Row, Session
 from beam_xform.connectors.sql.definition import OWN_PREFIX
 
@@ -60,3 +61,29 @@ class Taken:
 
     def _where(self, condition: str) -> str:
         return f"WHERE table_name = {self.mark} AND {condition}"
+
+
+class Keeper(ABC):
+    """A server's schema, as far as it keeps the records of its tables."""
+
+    @property
+    @abstractmethod
+    def taken(self) -> Taken: ...
+
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def is_own(self, name: str) -> bool:
+        """A record says nothing of a table that somebody has dropped, or made anew."""
+
+    def records(self, tables: Iterable[str]) -> dict[str, Record]:
+        return self.taken.records(filter(self.is_own, tables)) if self.has(TAKEN) else {}
+
+    def recorded_runs(self, tables: Iterable[str]) -> dict[str, str]:
+        own = list(filter(self.is_own, tables))
+        return self.taken.runs(own) if own and self.has(TAKEN) else {}
+
+    def growing(self, tables: Iterable[OutputTable]) -> Container[str]:
+        """Those that a run would add to, so that nothing that users have built on them is lost."""
+        return self.recorded_runs(table.name for table in tables if table.takes_appends)
