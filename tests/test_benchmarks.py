@@ -11,6 +11,8 @@ from benchmarks.directives import GOALS, time_directives
 from benchmarks.race import Entrant
 from tests.support import KEY, ROOT, cli
 
+IMPORT, TWO_TABLES = "`import apache_beam`", "2 tables, two directives each"
+
 
 def test_the_directives_suite_times_each_of_them(capsys, monkeypatch):
     monkeypatch.setenv("BEAM_XFORM_KEY", KEY)
@@ -48,12 +50,27 @@ def suite(tmp_path, monkeypatch, capsys):
     [
         ("formats", ["Parquet", "JSON Lines", "Avro"]),
         ("memory", ["400 rows", "400 rows and a lookup of 100", "2,000 rows"]),
-        ("small-files", ["`import apache_beam`", "2 files"]),
+        ("small-files", [IMPORT, "2 files"]),
         ("verify", ["run", "verify"] * 2),
     ],
 )
 def test_a_suite_races_its_entrants(suite, name, entrants):
     assert suite(name, turns=0) == []
+    assert suite(name) == entrants
+
+
+@pytest.mark.parametrize(
+    ("name", "entrants"),
+    [
+        ("options", ["The reference job", "One worker", "hmac-sha256"]),
+        ("plain-copy", ["beam-xform", "Polars, with no transforms"] * 2),
+        ("row-at-a-time", ["beam-xform", "Beam, a row at a time"]),
+        ("small-jobs", [IMPORT, "`--help`", "`validate`", "The README's example", TWO_TABLES]),
+        ("verify-tables", ["run", "verify"] * 2),
+    ],
+)
+@pytest.mark.long
+def test_a_slower_suite_races_its_entrants(suite, name, entrants):
     assert suite(name) == entrants
 
 
@@ -74,6 +91,7 @@ def test_other_rows_than_a_peer_gives_stop_the_race(suite, monkeypatch):
         ("postgres", [], ["beam-xform", "A `COPY` pipe of the output rows"]),
         ("backlog", [f"--against={ROOT}"], ["beam-xform", "The other checkout"] * 2),
         ("one-transaction", [], ["beam-xform"] * 2),
+        ("staging", [], ["`pg_dump` into `psql`", "beam-xform"]),
         ("follow", [], ["To PostgreSQL", "To SQLite"]),
     ],
 )

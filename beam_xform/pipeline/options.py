@@ -30,7 +30,7 @@ class KeptViews(PipelineOptions):
     """Beam parses the flags again for each view, and asks for hundreds as it builds a graph."""
 
     def view_as(self, cls: type[PipelineOptions]) -> Any:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

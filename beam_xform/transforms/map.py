@@ -4,7 +4,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_xform.errors import Finding, warning
-from beam_xform.model import arrays
 from beam_xform.model.names import quote
 from beam_xform.transforms.directive import Effect, Example, Inputs, Signature, Takes
 from beam_xform.transforms.lookup import Lookup

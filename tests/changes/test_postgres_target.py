@@ -54,6 +54,17 @@ def test_an_insert_that_finds_its_key_keeps_the_users_own_column(passes, postgre
     ]
 
 
+def test_inserts_among_the_tables_keys_and_beyond_them(passes, postgres):
+    passes.apply([("INSERT", 9, "a")], [("INSERT", -1, "b"), ("INSERT", 5, "c")])
+    passes.apply([("DELETE", 9), ("INSERT", 9, "d"), ("INSERT", 10, "e")])
+    rows = [(-1, "b"), (1, "one"), (5, "c"), (9, "d"), (10, "e")]
+    assert postgres.rows("TABLE t ORDER BY id") == rows
+
+
+def test_a_table_is_vacuumed_as_usual_once_it_is_in_place(passes, postgres):
+    assert postgres.rows("SELECT reloptions FROM pg_class WHERE relname = 't'") == [(None,)]
+
+
 def test_an_insert_may_take_a_unique_value_that_an_update_has_freed(passes, postgres):
     postgres.execute("CREATE UNIQUE INDEX ON t (v)")
     passes.apply([("UPDATE", 1, "other"), ("INSERT", 2, "one")])

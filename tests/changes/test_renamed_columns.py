@@ -1,6 +1,5 @@
 """Between two passes, another column can take the name of a replicated one and give it back."""
 
-import re
 from contextlib import closing
 
 import pytest
@@ -123,7 +122,8 @@ def test_swapped_names_in_the_binlog(binlog_replica, setting, clauses):
         alter = f"ALTER TABLE t {clauses.replace('<table>', qualifier)}"
         for statement in (f"SET {setting}", alter, TOUCH, alter):
             connection.query(statement.encode("latin-1" if "latin1" in setting else "utf-8"))
-    assert re.search("lost a column|was renamed", binlog_replica.project.failure(1))
+    cause = "lost a column" if clauses.startswith(("DROP", "RENAME")) else "was renamed"
+    assert cause in binlog_replica.project.failure(1)
 
 
 def test_reordered_columns_in_the_binlog_keep_their_values(binlog_replica):

@@ -40,7 +40,8 @@ def region(page, name):
 
 def launch(page, command, target, replace=False):
     button(region(page, command), command).click()
-    expect(page.locator("dialog .destination")).to_contain_text(os.path.basename(target))
+    shown = page.locator("dialog .destination").inner_text()
+    assert os.path.realpath(shown.removeprefix("sqlite:///")) == os.path.realpath(target)
     if replace:
         page.get_by_label("Also delete").check()
     confirm(page, command)

@@ -128,6 +128,21 @@ def test_avro_is_cut_between_blocks(project, small_chunks, codec):
     assert (project.rows(), len(project.parts()) > 2) == (rows, True)
 
 
+@pytest.mark.parametrize(
+    ("offset", "damage"),
+    [(-1, b"?"), (0, b"\x01"), (1, b"\x01"), (1, b"\xfe" * 8), (1, b"\x02")],
+    ids=["marker", "negative count", "negative size", "huge size", "short size"],
+)
+def test_a_damaged_avro_block_is_not_passed_over(project, small_chunks, offset, damage):
+    schema = {"type": "record", "name": "R", "fields": [{"name": "n", "type": "long"}]}
+    with (path := project.write("data/t.avro", "")).open("wb") as file:
+        fastavro.writer(file, schema, [{"n": n} for n in range(1000)], sync_interval=40)
+    with path.open("r+b") as file:
+        file.seek(list(fastavro.block_reader(file))[20].offset + offset)
+        file.write(damage)
+    assert "not a whole, sound Avro file" in project.job().failure(1)
+
+
 @pytest.mark.parametrize("target", ["parquet", "avro"])
 def test_types_survive(project, target):
     rows = [TYPED, dict.fromkeys(TYPED)]

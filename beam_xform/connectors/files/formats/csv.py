@@ -1,7 +1,7 @@
 """Reads and writes CSV and TSV. A cell is read as text unless the job gives its column a type."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
 from typing import Any, BinaryIO, ClassVar
@@ -22,6 +22,7 @@ from beam_xform.connectors.files.formats.csv_layout import (
 )
 from beam_xform.connectors.files.formats.lines import BlockParser, LineReader, Span, base64_warning
 from beam_xform.errors import Finding, RunError, warning
+from beam_xform.job import spec
 from beam_xform.model import arrays, names, parsing, types
 from beam_xform.model.findings import Note
 from beam_xform.model.parsing import BadValue
@@ -50,7 +51,7 @@ class CsvReader(LineReader):
         if not head.has_rows:
             note(warning("no-rows", f"{path} has no rows."))
         return pa.schema(
-            (name, self._type(name, [row[at] for row in head.rows if row[at : at + 1]]))
+            (name, self._type(name, (row[at] for row in head.rows if at < len(row))))
             for at, name in enumerate(head.layout.names)
         )
 
@@ -84,14 +85,17 @@ class CsvReader(LineReader):
             return None
 
     def _head(self, path: str) -> Head:
+        with self.text(path) as stream:
+            text = stream.read(HEAD_BYTES)
+        return read_head(path, text, self._known, self.request, self.is_lookup)
+
+    @cached_property
+    def _known(self) -> spec.Source:
+        """The job's settings, and those that go without saying."""
         known: dict[str, Any] = {"delimiter": self.settings.delimiter or self.usual_delimiter}
         if self.own_output:
             known |= {"header": True, "quotes": True}
-        with self.text(path) as stream:
-            text = stream.read(HEAD_BYTES)
-        return read_head(
-            path, text, self.settings.model_copy(update=known), self.request, self.is_lookup
-        )
+        return self.settings.model_copy(update=known)
 
     def _check_is_divided(self, path: str, layout: Layout) -> None:
         """With the wrong delimiter, as for commas in a .tsv file, a whole row is one cell."""
@@ -105,10 +109,10 @@ class CsvReader(LineReader):
                     f'{names.quote(layout.dialect.delimiter)}. Set "delimiter" in "source".'
                 )
 
-    def _type(self, name: str, examples: list[str]) -> pa.DataType:
+    def _type(self, name: str, examples: Iterable[str]) -> pa.DataType:
         if not (declared := self.request.typing(name)):
             return pa.string()
-        return parsing.declared_type(declared.type or "string", declared.format, examples)
+        return parsing.declared_type(declared.type or "string", declared.format, list(examples))
 
 
 class TsvReader(CsvReader):

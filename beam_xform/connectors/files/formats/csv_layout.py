@@ -65,7 +65,7 @@ class _Candidate:
         self.dialect = dialect.fitted_to(rest := text[start:])
         records = self.dialect.leading_records(rest)
         ends = list(accumulate(map(len, records), initial=start))
-        rows = map(_Row, (_cells(record, self.dialect) for record in records), ends, ends[1:])
+        rows = map(_Row, _cells_of_each(records, self.dialect), ends, ends[1:])
         self.rows = [row for row in rows if any(row.cells)]
         mentioned = request.mentioned(set().union(*(row.cells for row in self.rows)) - {""})
         self.known_names = [len(mentioned.intersection(row.cells)) for row in self.rows]
@@ -88,11 +88,18 @@ class _Candidate:
         return self.known_names[at], width > 1, alike / len(self.rows)
 
 
-def _cells(record: bytes, dialect: Dialect) -> list[str]:
+def _cells_of_each(records: list[bytes], dialect: Dialect) -> list[list[str]]:
     # Python's csv module refuses a cell of over 128 KiB, by a setting that the process shares.
+    return [
+        _quoted_cells(record, dialect)
+        if b'"' in record
+        else list(map(str.strip, record.decode(errors="replace").split(dialect.delimiter)))
+        for record in records
+    ]
+
+
+def _quoted_cells(record: bytes, dialect: Dialect) -> list[str]:
     line = dialect.standard(record).decode(errors="replace").rstrip("\r\n")
-    if '"' not in line:
-        return list(map(str.strip, line.split(dialect.delimiter)))
     delimiter = re.escape(dialect.delimiter)
     quoted = "(?!)()" if dialect.quotes is False else '"((?:[^"]++|"")*+)"'
     found = re.findall(f"(?:{quoted}|([^{delimiter}]*+)){delimiter}", line + dialect.delimiter)

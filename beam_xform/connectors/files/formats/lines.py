@@ -4,9 +4,10 @@ import codecs
 import gzip
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from beam_xform.model.chunk import Lines, Reject, too_many_rejects
 from beam_xform.model.parsing import BadValue
 
 MAX_ROW_BYTES = 32 << 20
-_CACHED_BYTES = 1 << 18
+_STEPS_IN_A_CHUNK = 32
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,25 @@ Boundary = Callable[[bytes, bool], int]
 
 
 def count_lines(text: bytes, end: int | None = None) -> int:
-    codes, step = np.frombuffer(text, np.uint8)[:end], _CACHED_BYTES
+    codes, step = np.frombuffer(text, np.uint8)[:end], 1 << 20  # A step stays in the CPU's cache.
     feeds = sum(
         int(np.count_nonzero(codes[at : at + step] == ord("\n")))
         for at in range(0, len(codes), step)
     )
     return feeds or text.count(b"\r", 0, end)
+
+
+def _in_chunks(spans: Iterable[Span]) -> Iterator[Span]:
+    """Joins neighbours for as long as they fit in a chunk."""
+    first, length = None, 0
+    for span in spans:
+        assert span.length
+        if first and length + span.length > base.CHUNK_BYTES:
+            yield replace(first, length=length)
+            first, length = None, 0
+        first, length = first or span, length + span.length
+    if first:
+        yield replace(first, length=length)
 
 
 def encoding_error(where: str, encoding: str) -> RunError:
@@ -62,7 +76,7 @@ def encoding_error(where: str, encoding: str) -> RunError:
 
 
 class LineReader(Reader):
-    @property
+    @cached_property
     def is_utf_8(self) -> bool:
         return codecs.lookup(self.settings.encoding).name in ("utf-8", "utf-8-sig")
 
@@ -97,15 +111,8 @@ class LineReader(Reader):
             yield rest
             return
         # One worker does this while the others wait, so its steps stay in the CPU's cache.
-        steps = self._scan(path, rest, boundary, min(_CACHED_BYTES, base.CHUNK_BYTES))
-        first, length = None, 0
-        for span, _ in steps:
-            first, length = first or span, length + (span.length or 0)
-            if length + _CACHED_BYTES > base.CHUNK_BYTES:
-                yield replace(first, length=length)
-                first, length = None, 0
-        if first:
-            yield replace(first, length=length)
+        steps = self._scan(path, rest, boundary, base.CHUNK_BYTES // _STEPS_IN_A_CHUNK)
+        yield from _in_chunks(span for span, _ in steps)
 
     def blocks(self, path: str, span: Span, boundary: Boundary) -> Iterator[tuple[int, bytes]]:
         """The span in blocks of whole records, each with the number of its first line."""
