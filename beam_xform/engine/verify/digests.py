@@ -3,6 +3,7 @@
 import string
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -47,24 +48,29 @@ class Sort(IntEnum):
 
 
 def of_protected(fields: Fields, key: bytes) -> Records:
+    rest, found = _frame(_comparable(_counted(*field)) for field in fields), []
+    for sort, test in _tests():
+        if len(rest):  # A search takes its time even over nothing.
+            passes = rest.select(test).to_series()
+            found.append(rest.filter(passes).with_columns(sort=sort.value))
+            rest = rest.filter(~passes)
+    found.append(rest.with_columns(sort=Sort.ORDINARY.value))
+    return _records(pl.concat(found, rechunk=False), key)
+
+
+@cache
+def _tests() -> list[tuple[Sort, pl.Expr]]:
+    """The first that a protected value passes gives its sort, and spares it the others."""
     value = pl.col("text").str
-    significant = value.strip_chars_start("0").str
-    is_number = significant.contains(r"^(?:\D*\d){12}") | (
-        significant.contains(r"^(?:\D*\d){9}") & value.contains(r"\D")
-    )
-    sort = (
-        pl.when(is_number & ~value.contains(_DATE_OR_AMOUNT))
-        .then(Sort.DISTINCTIVE.value)
-        .when(value.contains(_COMMONPLACE))
-        .then(Sort.COMMONPLACE.value)
-        .when(value.contains(_DAY))
-        .then(Sort.DAY.value)
-        .otherwise(Sort.ORDINARY.value)
-    )
-    values = _frame(_comparable(_counted(*field)) for field in fields)
-    is_email = values["text"].str.contains(EMAIL)  # These are spared the other searches.
-    emails = _records(values.filter(is_email), pl.lit(Sort.DISTINCTIVE.value), key)
-    return np.concatenate([emails, _records(values.filter(~is_email), sort, key)])
+    significant, is_measure = value.strip_chars_start("0").str, value.contains(_DATE_OR_AMOUNT)
+    is_punctuated_number = significant.contains(r"^(?:\D*\d){9}") & value.contains(r"\D")
+    return [
+        (Sort.DISTINCTIVE, value.contains(EMAIL)),
+        (Sort.DISTINCTIVE, significant.contains(r"^(?:\D*\d){12}") & ~is_measure),
+        (Sort.DISTINCTIVE, is_punctuated_number & ~is_measure),
+        (Sort.COMMONPLACE, value.contains(_COMMONPLACE)),
+        (Sort.DAY, value.contains(_DAY)),
+    ]
 
 
 def of_found(fields: Fields, key: bytes) -> tuple[Records, list[int]]:
@@ -72,23 +78,32 @@ def of_found(fields: Fields, key: bytes) -> tuple[Records, list[int]]:
 
     With them come the numbers of the fields that hold prose.
     """
-    counted, text = [_counted(*field) for field in fields], pl.col("text")
+    counted = [_counted(*field) for field in fields]
     # Pseudonyms and numbers are most of the text in a target, and have no parts to search.
     divisible = [each for each in counted if not _is_alphanumeric(each["text"])]
-    spaced = _frame(each for each in divisible if _may_be_prose(each["text"]))
-    prose = spaced["field"].filter(spaced["text"].str.contains(_PROSE)).unique()
-    if len(holders := _frame(divisible).filter(text.str.contains(_MAY_HOLD_IDENTIFIER))):
-        within = holders.with_columns(whole=text, text=text.str.extract_all(_IDENTIFIER))
-        within = within.explode("text").filter(text != pl.col("whole"))
-        within = within.group_by("field", "text").agg(pl.sum("cells"))
-        counted += within.to_arrow().cast(_COUNTED).to_batches()
-    found = _frame(map(_comparable, counted))
-    return _records(found, pl.lit(Sort.FOUND.value), key), prose.to_list()
+    spaced = [each for each in divisible if _may_be_prose(each["text"])]
+    counted += _identifiers(_frame(divisible)) if divisible else []
+    found = _frame(map(_comparable, counted)).with_columns(sort=Sort.FOUND.value)
+    return _records(found, key), _with_prose(_frame(spaced)) if spaced else []
+
+
+def _identifiers(counted: pl.DataFrame) -> list[pa.RecordBatch]:
+    text = pl.col("text")
+    if (holders := counted.filter(text.str.contains(_MAY_HOLD_IDENTIFIER))).is_empty():
+        return []
+    within = holders.with_columns(whole=text, text=text.str.extract_all(_IDENTIFIER))
+    within = within.explode("text").filter(text != pl.col("whole"))
+    within = within.group_by("field", "text").agg(pl.sum("cells"))
+    return list(within.to_arrow().cast(_COUNTED).to_batches())
+
+
+def _with_prose(counted: pl.DataFrame) -> list[int]:
+    return counted["field"].filter(counted["text"].str.contains(_PROSE)).unique().to_list()
 
 
 def of_groups(number: int, keys: pa.StringArray, key: bytes) -> Records:
     counted = pl.DataFrame({"text": keys}).group_by("text").len("cells")
-    return _records(counted.with_columns(field=number), pl.lit(Sort.GROUP.value), key)
+    return _records(counted.with_columns(field=number, sort=Sort.GROUP.value), key)
 
 
 def _counted(number: int, pieces: pa.Table) -> pa.RecordBatch:
@@ -131,12 +146,12 @@ def _comparable(counted: pa.RecordBatch) -> pa.RecordBatch:
     return counted.filter(pc.invert(is_empty)) if is_empty.true_count else counted
 
 
-def _records(counted: pl.DataFrame, sort: pl.Expr, key: bytes) -> Records:
+def _records(counted: pl.DataFrame, key: bytes) -> Records:
     # Two quick hashes make one block of each value, and AES makes the block useless to anyone
     # who lacks the key. A block is never decrypted, and equal blocks must stay equal, hence ECB.
     seeds = np.frombuffer(key[16:], np.uint64).tolist()
     hashes = {f"hash {at}": pl.col("text").hash(seed) for at, seed in enumerate(seeds)}
-    frame = counted.select("field", "cells", sort=sort, **hashes)
+    frame = counted.select("field", "cells", "sort", **hashes)
     blocks = np.column_stack([frame[name].to_numpy() for name in hashes])
     cipher = Cipher(algorithms.AES(key[:16]), modes.ECB()).encryptor()
     room = np.empty(blocks.size + 2, np.uint64)  # The cipher asks for a block to spare.
