@@ -14,10 +14,10 @@ from beam_xform.cli.common import (
     resnapshot,
 )
 
-# Arrow's allocator would reserve 1 GiB at once, which counts against a cap such as `ulimit -d`.
+# Arrow's own allocator is no faster here, and holds on to about 100 MB more.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+# DataFusion's would reserve 1 GiB at once, which counts against a cap such as `ulimit -d`.
 os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-# It would also give freed memory back within a second, only to ask for it with the next chunk.
-os.environ.setdefault("MIMALLOC_PURGE_DELAY", "10000")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -22,6 +22,7 @@ def load(name: str, settings: spec.Lookup, note: Note = lambda finding: None) ->
     rows = settings.rows
     if isinstance(rows, str) and (file_format := format_of(rows)):
         table = _read_file(name, rows, file_format, note)
+        pa.default_memory_pool().release_unused()  # Reading took several times the table's size.
     else:
         objects = document.read(rows, "lookup file") if isinstance(rows, str) else rows
         if not isinstance(objects, list) or not all(isinstance(row, dict) for row in objects):

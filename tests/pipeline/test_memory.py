@@ -51,12 +51,14 @@ def test_the_search_finds_an_array_in_a_cycle():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_command_reserves_little_memory_that_it_does_not_use(monkeypatch):
-    monkeypatch.delenv("MIMALLOC_ARENA_RESERVE", raising=False)
+    for name in ("ARROW_DEFAULT_MEMORY_POOL", "MIMALLOC_ARENA_RESERVE"):
+        monkeypatch.delenv(name, raising=False)
     script = """
 import beam_xform.cli, pyarrow as pa
+from beam_xform.transforms.hashing import hex_digests
 def reserved():
     return int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
-before, buffer = reserved(), pa.allocate_buffer(1 << 20)
+before, digests = reserved(), hex_digests(pa.array(map(str, range(5000))), "sha256", b"")
 print(reserved() - before)
 """
     assert int(subprocess.check_output([sys.executable, "-c", script])) < 256 << 20

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from beam_xform.connectors.base import Request
-from beam_xform.connectors.files.formats import FORMATS, base, format_of
+from beam_xform.connectors.files.formats import FORMATS, base, format_of, parquet_sizes
 from beam_xform.connectors.files.table import FileTable
 from beam_xform.job import spec
 
@@ -21,10 +21,14 @@ def _lower_limits(monkeypatch):
     monkeypatch.setattr(base, "MAX_CHUNK_BYTES", 2 * CHUNK)
 
 
-def read_in_bounded_chunks(path):
+def batches_of(path):
     reader = FORMATS[format_of(str(path))].reader(spec.Source(url="t"), Request.whole("t"))
     table = FileTable.inspected([str(path)], reader, print)
-    batches = [chunk.batch for chunk in table.chunks(table.schema, 0)]
+    return [chunk.batch for chunk in table.chunks(table.schema, 0)]
+
+
+def read_in_bounded_chunks(path):
+    batches = batches_of(path)
     assert max(batch.nbytes for batch in batches) < 3 * CHUNK
     assert len(batches) < 60
     return pa.concat_batches(batches)["doc"].to_pylist()
@@ -48,6 +52,14 @@ def read_in_bounded_chunks(path):
 def test_parquet(tmp_path, values, options):
     pq.write_table(pa.table({"doc": values}), path := tmp_path / "t.parquet", **options)
     assert read_in_bounded_chunks(path) == values.to_pylist()
+
+
+@pytest.mark.parametrize(("ample", "most"), [(10**6, 3 * CHUNK), (50_000, 400_000), (10, CHUNK)])
+def test_parquet_chunks_grow_only_until_they_have_ample_rows(tmp_path, monkeypatch, ample, most):
+    monkeypatch.setattr(parquet_sizes, "_AMPLE_ROWS", ample)
+    pq.write_table(pa.table({"n": range(1_000_000)}), path := tmp_path / "t.parquet")
+    largest = max(8 * len(batch) for batch in batches_of(path))
+    assert 0.9 * most < largest <= most
 
 
 @pytest.mark.parametrize("block_bytes", [16_000, 1_000_000, 10**9])

@@ -138,6 +138,7 @@ class ParquetWriter(Writer):
         codecs = {
             name: "snappy" if _compresses(sample[name]) else "none" for name in schema.names
         } | dict.fromkeys(repeating, "snappy")
+        del sample  # It would stay in memory until the file is full.
         with pq.ParquetWriter(
             file,
             pa.schema(map(_without_foreign_metadata, schema)),

@@ -14,6 +14,9 @@ import pyarrow.parquet as pq
 
 from beam_xform.connectors.files.formats import base
 
+_AMPLE_ROWS = 1 << 17
+_CHUNKS_IN_A_BATCH = 3
+"""A chunk has fixed costs, so a batch may be this much larger to come nearer to ample rows."""
 _CAUTIOUS_ROWS = 128
 _MOST_CAUTION = 16
 """A row group of this many times MAX_CHUNK_BYTES is read in the smallest batches."""
@@ -59,7 +62,8 @@ def rows_per_batch(
             uneven += chunk.total_uncompressed_size
             is_understated |= "DELTA_BYTE_ARRAY" in chunk.encodings
     is_understated |= any(path not in longest for path in indexed)
-    batches = 1 + (even + uneven) // base.CHUNK_BYTES
+    most, fewest = (1 + (even + uneven) // (n * base.CHUNK_BYTES) for n in (1, _CHUNKS_IN_A_BATCH))
+    batches = min(most, max(fewest, 1 + group.num_rows // _AMPLE_ROWS))
     rows: int = -(-group.num_rows // batches)
     if is_understated:
         return min(rows, _CAUTIOUS_ROWS)
