@@ -131,7 +131,7 @@ def sync(files: Iterable[str]) -> None:
 def start_sync(file: str) -> None:
     """Has a local file go to the disk in the background, so that `sync` has less to wait for."""
     if is_local(file) and hasattr(os, "posix_fadvise"):  # macOS lacks it.
-        with open(file, "rb") as opened:
+        with suppress(OSError), open(file, "rb") as opened:  # It is only advice.
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 

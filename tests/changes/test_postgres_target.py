@@ -61,6 +61,12 @@ def test_inserts_among_the_tables_keys_and_beyond_them(passes, postgres):
     assert postgres.rows("TABLE t ORDER BY id") == rows
 
 
+def test_a_key_whose_type_the_user_changed_still_takes_inserts(passes, postgres):
+    postgres.execute("ALTER TABLE t ALTER id TYPE text")
+    passes.apply([("INSERT", 2, "a"), ("INSERT", 10, "b")])
+    assert postgres.rows("TABLE t ORDER BY id") == [("1", "one"), ("10", "b"), ("2", "a")]
+
+
 def test_a_table_is_vacuumed_as_usual_once_it_is_in_place(passes, postgres):
     assert postgres.rows("SELECT reloptions FROM pg_class WHERE relname = 't'") == [(None,)]
 

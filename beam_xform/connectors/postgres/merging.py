@@ -21,7 +21,7 @@ from beam_xform.connectors.changes.stops import (
     refusing_for_good,
     shared_key,
 )
-from beam_xform.connectors.postgres import copy
+from beam_xform.connectors.postgres import binary, copy
 from beam_xform.connectors.postgres.reshaping import reshape
 from beam_xform.connectors.postgres.schema import NO_VACUUM, Schema
 from beam_xform.connectors.sql.definition import OWN_PREFIX
@@ -168,9 +168,11 @@ class _Merge:
 
     def _are_apart(self, keys: pa.RecordBatch) -> bool:
         """Whether the table has no key in their range, as when a sequence gives them out."""
-        values, column = keys.column(0), identifier(keys.schema.names[0])
-        if not pa.types.is_integer(values.type):
+        name, values = keys.schema.names[0], copy.storable(keys.column(0))
+        # A user may have given the column another type, with another order.
+        if not (pa.types.is_integer(values.type) and binary.suits(values, self._oids[name])):
             return False
+        column = identifier(name)
         least, most = (end.as_py() for end in (pc.min(values), pc.max(values)))
         # The order makes the server use the index, whatever its statistics say.
         return not self._session.rows(
