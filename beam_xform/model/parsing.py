@@ -129,11 +129,9 @@ def parse(
         if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
             raise ValueError("Arrow would read this as hexadecimal")
         plain = separators.removed(text) if separators else text
-        values = plain.cast(kind)
+        values = as_decimals(plain, kind) if pa.types.is_decimal(kind) else plain.cast(kind)
         if kind == pa.float64():
             _check_precision(plain, values)
-        elif pa.types.is_decimal(kind):
-            _check_magnitude(plain, kind)
         return values
     except ValueError:
         reasons = [_expected(kind, date_format), separators.advice(text) if separators else None]
@@ -175,20 +173,19 @@ def _strptime(text: pa.StringArray, kind: pa.DataType, date_format: str) -> pa.A
     return pa.array([moment(value) for value in text.to_pylist()], kind)
 
 
-def _check_magnitude(text: pa.StringArray, kind: pa.DataType) -> None:
-    """Arrow refuses a decimal that is a little too large or too small, but a far larger one may
-    wrap around, and a far smaller one become 0."""
-    whole_digits = kind.precision - kind.scale
+def as_decimals(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
+    """Raises ValueError unless each is exact. Arrow refuses a number that has a few digits too
+    many, but makes another number of one that has far too many."""
+    decimals = text.cast(kind)
     longest = pc.max(pc.binary_length(text)).as_py() or 0
     if longest + kind.scale <= DECIMAL_DIGITS and not arrays.occurring(text, "eE"):
-        return
-    # The margin lets a double round the largest decimal up, and is below where wrapping starts.
-    magnitudes = pc.abs(text.cast(pa.float64()))
-    if pc.greater(magnitudes, 1.5 * 10.0**whole_digits).true_count:
-        raise ValueError("too large")
-    tiny = text.filter(pc.less(magnitudes, 0.5 * 10.0**-kind.scale))
-    if pc.match_substring_regex(tiny, _IS_NOT_ZERO).true_count:
-        raise ValueError("too small")
+        return decimals
+    written, read = text.cast(pa.float64()), decimals.cast(pa.float64())
+    is_off = pc.greater(pc.abs(pc.subtract(written, read)), pc.multiply(pc.abs(read), 1e-9))
+    zeros = text.filter(pc.equal(read, 0))  # A double loses the very smallest numbers too.
+    if is_off.true_count or pc.match_substring_regex(zeros, _IS_NOT_ZERO).true_count:
+        raise ValueError("too many digits")
+    return decimals
 
 
 def _check_precision(text: pa.StringArray, doubles: pa.DoubleArray) -> None:

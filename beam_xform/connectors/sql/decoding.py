@@ -74,7 +74,7 @@ def _typed(text: pa.StringArray, field: pa.Field, column: Column) -> pa.Array:
         )
     if pa.types.is_integer(kind) and arrays.occurring(text, "xX"):
         raise ValueError("Arrow would read this as hexadecimal")
-    return text.cast(kind)
+    return parsing.as_decimals(text, kind) if pa.types.is_decimal(kind) else text.cast(kind)
 
 
 def _without_trailing_zeros(text: pa.StringArray) -> pa.StringArray:

@@ -4,8 +4,6 @@ Arrow is lenient in places and its errors quote values. So it only takes blocks 
 doubt, and leaves the others to the general parser.
 """
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,8 +13,8 @@ from beam_xform.model import arrays, parsing
 
 _BLOCK_BYTES = 1 << 18
 """Small enough for the CPU's cache. Arrow refuses a line that is longer."""
-_TINY, _ZEROS = re.compile(rb"-(?<=[eE]-)\d\d+\s*[,}]"), b"0" * 30
-"""Signs of a number so far below a decimal's scale that Arrow may read it as 0."""
+_LONG_FRACTION = r'\.\d{30}|[eE]-0*\d{1,4}"?\s*[,}]'
+"""Arrow may read a number as 0 if it has far more digits after the point than its decimal."""
 
 
 def is_read_exactly(kind: pa.DataType) -> bool:
@@ -43,10 +41,14 @@ def read(text: bytes, keys: pa.Schema) -> pa.RecordBatch | None:
         batch.validate(full=True)  # Only this checks UTF-8, and the digits of a decimal.
     except pa.ArrowException:
         return None
-    if any(map(_has_decimal_zero, batch.columns)) and (_TINY.search(text) or _ZEROS in text):
+    if batch.num_rows != len(starts):
         return None
-    return batch if batch.num_rows == len(starts) else None
+    lines = arrays.strings(pa.py_buffer(text), np.append(starts, len(text)))
+    return None if any(_has_doubtful_zero(values, lines) for values in batch.columns) else batch
 
 
-def _has_decimal_zero(values: pa.Array) -> bool:
-    return bool(pa.types.is_decimal(values.type) and pc.equal(pc.sign(values), 0).true_count)
+def _has_doubtful_zero(values: pa.Array, lines: pa.StringArray) -> bool:
+    if not pa.types.is_decimal(values.type):
+        return False
+    with_zero = lines.filter(pc.equal(pc.sign(values), 0))
+    return bool(pc.match_substring_regex(with_zero, _LONG_FRACTION).true_count)
