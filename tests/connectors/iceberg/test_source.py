@@ -66,7 +66,8 @@ def test_a_large_file_is_split_and_its_deleted_rows_stay_out(
     (planned,) = plan_of(project.job(source=lake.settings)).tables
     (share,) = planned.source.shares()
     assert len(list(planned.source.split(share))) == 4
-    assert max(chunk.count for chunk in planned.source.chunks(planned.source.schema, 0)) < 100
+    chunks = planned.source.chunks(planned.source.schema, 0)
+    assert max(8 * chunk.count for chunk in chunks) <= 3 * 512  # Three times `small_chunks`.
     assert project.run()["tables"]["t"]["read"] == 995
     assert [row["id"] for row in project.rows()] == [n for n in range(1000) if n not in gone]
 

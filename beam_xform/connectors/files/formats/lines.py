@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -111,8 +112,8 @@ class LineReader(Reader):
             yield rest
             return
         # One worker does this while the others wait, so its steps stay in the CPU's cache.
-        steps = self._scan(path, rest, boundary, base.CHUNK_BYTES // _STEPS_IN_A_CHUNK)
-        yield from _in_chunks(span for span, _ in steps)
+        step = math.ceil(base.CHUNK_BYTES / _STEPS_IN_A_CHUNK)
+        yield from _in_chunks(span for span, _ in self._scan(path, rest, boundary, step))
 
     def blocks(self, path: str, span: Span, boundary: Boundary) -> Iterator[tuple[int, bytes]]:
         """The span in blocks of whole records, each with the number of its first line."""
