@@ -117,6 +117,8 @@ class Writer:
         state: State | None,
         joined: Mapping[PartGroup, str] = {},
     ) -> Report:
+        # The commit runs in other threads than the workers did, which cannot reuse their memory.
+        pa.default_memory_pool().release_unused()
         has_rows = self.write.mode in (WriteMode.REPLACE, WriteMode.APPEND)
         with monitor.step("commit the output" if has_rows else "apply the changes"):
             by_table = self._by_table(receipts)
