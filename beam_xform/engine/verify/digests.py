@@ -108,7 +108,7 @@ def of_groups(number: int, keys: pa.StringArray, key: bytes) -> Records:
 
 def _counted(number: int, pieces: pa.Table) -> pa.RecordBatch:
     """A field's texts, each with how many cells it stands for. One may be listed more than once."""
-    text = arrays.single_batch(pieces)["text"].drop_null().cast(pa.string())
+    text = arrays.single_batch(pieces)["text"].drop_null()
     if arrays.repeats_much(text):
         text, cells = text.value_counts().flatten()
     else:

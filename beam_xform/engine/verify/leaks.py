@@ -37,11 +37,11 @@ class Leaks:
         """What one bucket shows: each field's distinct values, and each pair's shared ones."""
         if not len(records):
             return Counter()
-        is_repeated = _may_be_repeated(records["high"])
-        some = records.compress(is_repeated)
+        may_repeat = _may_be_repeated(records["high"])
+        some = records.compress(may_repeat)
         frame = pl.DataFrame({name: some[name].copy() for name in records.dtype.names or ()})
         repeated = frame.group_by("field", "sort", *_DIGEST).agg(pl.sum("cells"))
-        sizes = np.bincount(np.append(records["field"][~is_repeated], repeated["field"]))
+        sizes = np.bincount(np.append(records["field"][~may_repeat], repeated["field"]))
         found: Evidence = Counter(
             {("distinct", field): int(sizes[field]) for field in np.flatnonzero(sizes).tolist()}
         )
